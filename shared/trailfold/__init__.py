@@ -1,0 +1,1 @@
+"""Apply GoldenGate trail chunks to OpenSearch and Delta tables, in any order."""

@@ -1,0 +1,7 @@
+"""`python -m trailfold`."""
+
+import sys
+
+from trailfold.cli.main import main
+
+sys.exit(main())

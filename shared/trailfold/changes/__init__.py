@@ -1,0 +1,1 @@
+"""Changes, positions, keys, types and the fold. Pure: no I/O."""

@@ -1,0 +1,175 @@
+"""One table's changes, from any chunks in any order, folded to one state per key."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from msgspec import Struct
+
+from trailfold.changes.change import Change, Op, Table
+from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
+from trailfold.changes.key_changes import CollisionWatch, KeyChange
+from trailfold.changes.keys import key_reader
+from trailfold.changes.position import NOWHERE, Position, floor_of, pos_of
+from trailfold.changes.state import RowState
+from trailfold.changes.types import ColumnType
+from trailfold.changes.values import Image
+from trailfold.errors import ChunkError
+
+
+class Delete(Struct, gc=False):
+    floor: Position
+    image: Image
+    """Holds the key's columns, which the state of a deleted row no longer does."""
+
+
+class Batch:
+    """Filled by `fold`, then only read: the targets share it across threads."""
+
+    def __init__(self, table: str) -> None:
+        self.table = table
+        self.key: tuple[str, ...] = ()
+        self.types: dict[str, ColumnType] = {}
+        self.columns: dict[str, Position] = {}
+        """Each column, with the lowest position at which an image held it."""
+        self.rows: dict[str, RowState] = {}
+        self.deletes: dict[str, Delete] = {}
+        self.truncated = NOWHERE
+        """The newest truncate. Each target joins it into `rows`, along with older ones."""
+        self.key_changes: list[KeyChange] = []
+        self.chunks: dict[str, list[Position]] = {}
+        self._unplaced: list[tuple[str | None, RowState, str]] = []
+
+    @cached_property
+    def span(self) -> tuple[Position, Position]:
+        """The lowest and the highest position that the batch touches."""
+        return floor_of(min(map(min, self.chunks.values()))), max(map(max, self.chunks.values()))
+
+    @cached_property
+    def _chunk_by_position(self) -> dict[Position, str]:
+        return {at: chunk for chunk, positions in self.chunks.items() for at in positions}
+
+    def dead_letter(
+        self, target: str, key: str | None, row: RowState, reason: str, column: str | None = None
+    ) -> DeadLetter:
+        """A letter that points at the change which wrote `column`, or else at the row's newest."""
+        position = row.newest() if column is None else row.position(column)
+        origins = self._chunk_by_position
+        return DeadLetter(
+            target=target,
+            table=self.table,
+            key=key,
+            chunk=origins.get(position) or next(iter(self.chunks)),
+            position=pos_of(position),
+            reason=reason,
+            row=row,
+        )
+
+    def dead_letters(self) -> list[DeadLetter]:
+        """The rows that the fold itself could not place."""
+        return [self.dead_letter(ALL_TARGETS, *unplaced) for unplaced in self._unplaced]
+
+    def fold(self, chunk: str, table: Table, changes: Sequence[Change]) -> None:
+        """Join in some of a chunk's changes. Their images become part of the batch."""
+        self._adopt(table)
+        positions = self.chunks.setdefault(chunk, [])
+        positions += [change.position for change in changes]
+        if not table.key:
+            self.truncated = max(self.truncated, *(floor_of(c.position) for c in changes))
+            return
+
+        key_of = key_reader(table.key)
+        watch = CollisionWatch(self.rows, chunk_start=positions[0])
+        columns_seen: set[str] = set()
+        for change in changes:
+            if change.op is Op.TRUNCATE:
+                self.truncated = max(self.truncated, floor_of(change.position))
+                continue
+            if not columns_seen.issuperset(change.after):
+                columns_seen.update(change.after)
+                self._note_columns(change.after, change.position)
+            try:
+                self._fold_change(chunk, change, key_of, watch)
+            except KeyError as missing:
+                row = RowState(NOWHERE, change.before | change.after, change.position, {})
+                reason = (
+                    f"the {change.op.name.lower()} lacks key column {missing}, so it belongs to "
+                    "no row. Log the key with every change (ADD TRANDATA)"
+                )
+                self._unplaced.append((None, row, reason))
+
+    def _adopt(self, table: Table) -> None:
+        if self.key and table.key and table.key != self.key:
+            raise ChunkError(*changed_key(table.name, self.key, table.key))
+        self.key = self.key or table.key
+        self.types.update(table.types)
+
+    def _note_columns(self, image: Image, position: Position) -> None:
+        for column in image:
+            self.columns[column] = min(position, self.columns.get(column, position))
+
+    def _fold_change(
+        self, chunk: str, change: Change, key_of: Callable[[Image], str], watch: CollisionWatch
+    ) -> None:
+        before, after, position = change.before, change.after, change.position
+        if change.op is Op.DELETE:
+            image = after | before if after else before
+            self._delete(key_of(image), image, change, watch)
+            return
+        if change.op is Op.INSERT:
+            # A flat format writes a key change as a delete and an insert at one position.
+            if position == watch.last_departure:
+                self._move_in(chunk, key_of(after), after, change, watch)
+            else:
+                self._join(key_of(after), RowState(floor_of(position), after, position, {}))
+            return
+
+        moved = False
+        if before:
+            for column in self.key:
+                if column in before:
+                    old = before[column]
+                    moved = after.setdefault(column, old) != old or moved
+        key = key_of(after)
+        if moved:
+            old_image = {column: before.get(column, after[column]) for column in self.key}
+            # Two spellings of one key are no move.
+            if (old_key := key_of(old_image)) != key:
+                self._delete(old_key, old_image, change, watch)
+                # The stored row may be newer or older than this change, so only its images count.
+                self._move_in(chunk, key, before | after, change, watch)
+                return
+        self._join(key, RowState(NOWHERE, after, position, {}))
+
+    def _move_in(
+        self, chunk: str, key: str, values: Image, change: Change, watch: CollisionWatch
+    ) -> None:
+        watch.arrive(key, change)
+        self._note_columns(values, change.position)
+        self.key_changes.append(KeyChange(key, change.position, chunk, tuple(values)))
+        self._join(key, RowState(floor_of(change.position), values, change.position, {}))
+
+    def _delete(self, key: str, image: Image, change: Change, watch: CollisionWatch) -> None:
+        floor = floor_of(change.position)
+        if watch.depart(key, change):
+            reason = (
+                "two rows held this key at once, as after SET id = id + 1, and the one that moved "
+                "in was removed with the one that moved out. Update the row at the source with "
+                "all columns logged"
+            )
+            self._unplaced.append((key, self.rows[key].above(NOWHERE), reason))
+        if key not in self.deletes or self.deletes[key].floor < floor:
+            self.deletes[key] = Delete(floor, image)
+        self._join(key, RowState.deleted(floor))
+
+    def _join(self, key: str, state: RowState) -> None:
+        held = self.rows.setdefault(key, state)
+        if held is not state:
+            held.join(state)
+
+
+def changed_key(table: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:
+    """The cause and the remedy for a table whose key is not what it was: rows would double."""
+    return (
+        f"the key of {table} was ({', '.join(old)}) and is now ({', '.join(new)})",
+        f"Keep the old one with --key {table}={','.join(old)}, or load the table afresh",
+    )

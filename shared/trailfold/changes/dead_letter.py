@@ -1,0 +1,20 @@
+"""A row that a target cannot be given, kept with all that is needed to try again."""
+
+from msgspec import Struct
+
+from trailfold.changes.state import RowState
+
+ALL_TARGETS = "all"
+
+
+class DeadLetter(Struct, kw_only=True):
+    format: int = 1
+    target: str
+    table: str
+    key: str | None
+    chunk: str
+    position: str
+    """As GoldenGate spells it, so that it can be looked up in the chunk."""
+    reason: str
+    row: RowState | None
+    """The row's folded state. None when the row was written and only lacks columns."""

@@ -1,0 +1,68 @@
+"""A row's state, and the join that makes order and repetition irrelevant."""
+
+from msgspec import Struct
+
+from trailfold.changes.position import NOWHERE, Position
+from trailfold.changes.values import Image
+
+
+class RowState(Struct, gc=False):
+    """A floor, and for each column above it a value with its position.
+
+    A row with no values does not exist.
+    """
+
+    floor: Position
+    values: Image
+    base: Position
+    """The position of every column that `positions` does not list."""
+    positions: dict[str, Position]
+
+    @classmethod
+    def deleted(cls, floor: Position) -> "RowState":
+        return cls(floor, {}, NOWHERE, {})
+
+    def position(self, column: str) -> Position:
+        return self.positions.get(column, self.base)
+
+    def oldest(self) -> Position:
+        """No column is older than this."""
+        return min(self.base, *self.positions.values()) if self.positions else self.base
+
+    def newest(self) -> Position:
+        return max(map(self.position, self.values), default=self.floor)
+
+    def above(self, floor: Position) -> "RowState":
+        """A copy, with a delete at `floor` joined in."""
+        copy = RowState.deleted(floor)
+        copy.join(self)
+        return copy
+
+    def join(self, other: "RowState") -> bool:
+        """Take in `other`, which is left as it is, and say whether that changed anything.
+
+        The higher floor wins, the newer of each column wins, and columns at or below the floor
+        go. This is commutative, associative and idempotent.
+        """
+        values, positions = self.values, self.positions
+        changed = other.floor > self.floor
+        if changed:
+            self.floor = other.floor
+            for column in [c for c in values if self.position(c) <= other.floor]:
+                del values[column]
+                positions.pop(column, None)
+        if not values:
+            self.base = other.base
+
+        floor, base = self.floor, self.base
+        other_positions, other_base = other.positions, other.base
+        for column, value in other.values.items():
+            position = other_positions.get(column, other_base)
+            if position > (positions.get(column, base) if column in values else floor):
+                values[column] = value
+                changed = True
+                if position != base:
+                    positions[column] = position
+                else:
+                    positions.pop(column, None)
+        return changed

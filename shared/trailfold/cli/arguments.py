@@ -1,0 +1,87 @@
+"""The command line's grammar, and the settings that it amounts to."""
+
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
+from typing import get_args
+
+from trailfold.config.load import load_settings, override_places
+from trailfold.config.settings import NullInUpdate, Settings
+
+_STATE_IN_WAREHOUSE = "_trailfold"
+_STATE_HERE = ".trailfold"
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="trailfold",
+        description="Apply GoldenGate trail chunks to OpenSearch and Delta tables, in any order.",
+        epilog="Exit status: 0 all applied, 1 an error, 2 wrong usage, 3 dead letters were listed.",
+    )
+    parser.set_defaults(state=None, opensearch=None, warehouse=None, key=[], null_in_update=None)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    command("demo", "run the whole pipeline on a generated shop, and check the result")
+    inspect = command("inspect", "print each change as one JSON object")
+    apply = command("apply", "write chunks to OpenSearch, and stage them for the warehouse")
+    merge = command("merge", "merge what is staged into the warehouse's tables")
+
+    apply.add_argument("--opensearch", metavar="URL", help="http[s]://[USER:PASSWORD@]HOST:PORT")
+    for stateful in (apply, merge):
+        stateful.add_argument("--warehouse", metavar="DIR", help="the folder of the Delta tables")
+        stateful.add_argument(
+            "--state",
+            metavar="DIR",
+            help="a folder or bucket for stage files and dead letters (default: "
+            f"{_STATE_IN_WAREHOUSE} in the warehouse, or else ./{_STATE_HERE})",
+        )
+    for reading in (inspect, apply):
+        reading.add_argument(
+            "paths",
+            nargs="+",
+            metavar="PATH",
+            help="a file, a folder, s3://BUCKET/PREFIX or oci://BUCKET@NAMESPACE/PREFIX",
+        )
+        reading.add_argument(
+            "--key",
+            action="append",
+            default=[],
+            type=_parse_key,
+            metavar="SCHEMA.TABLE=COL,COL",
+            help="a table's key, in place of the chunks' primary_keys; may be repeated",
+        )
+        reading.add_argument(
+            "--null-in-update",
+            choices=get_args(NullInUpdate),
+            help="what a null means in an update of Avro's row layout (default: refuse)",
+        )
+    for configured in (inspect, apply, merge):
+        configured.add_argument("--config", metavar="FILE", help="settings in TOML")
+    return parser
+
+
+def settings_from(arguments: Namespace) -> Settings:
+    settings = load_settings(arguments.config)
+    override_places(
+        settings,
+        state=arguments.state,
+        opensearch=arguments.opensearch,
+        warehouse=arguments.warehouse,
+    )
+    settings.null_in_update = arguments.null_in_update or settings.null_in_update
+    for name, key in arguments.key:
+        settings.tables.setdefault(name, settings.table(name)).key = key
+    if not settings.state:
+        warehouse = settings.warehouse.path
+        settings.state = str(Path(warehouse, _STATE_IN_WAREHOUSE)) if warehouse else _STATE_HERE
+    return settings
+
+
+def _parse_key(text: str) -> tuple[str, tuple[str, ...]]:
+    table, _, listed = text.partition("=")
+    columns = tuple(column.strip() for column in listed.split(","))
+    if not table.strip() or not all(columns):
+        raise ArgumentTypeError(f"{text!r} is not SCHEMA.TABLE=COL,COL")
+    return table.strip(), columns

@@ -1,0 +1,140 @@
+"""The commands. Each imports its job when it runs, so that none waits for another's libraries."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from enum import IntEnum
+
+from trailfold.changes.change import Change
+from trailfold.changes.position import pos_of
+from trailfold.changes.values import encode_json
+from trailfold.cli.arguments import settings_from
+from trailfold.cli.progress import progress
+from trailfold.config.settings import Settings
+from trailfold.errors import SettingsError, StorageError, TrailfoldError
+from trailfold.pipeline.chunk import Chunk, find_chunks
+
+_BUSY_PAUSE_SECONDS = 0.5
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    DEAD_LETTERS = 3
+
+
+def complain(message: str) -> None:
+    print(f"trailfold: {message}", file=sys.stderr)
+
+
+def demo(_: Namespace) -> Exit:
+    from trailfold.local.demo import run_demo
+
+    return Exit.DONE if run_demo() else Exit.FAILED
+
+
+def inspect(arguments: Namespace) -> Exit:
+    settings = settings_from(arguments)
+    status = Exit.DONE
+    for chunk in _chunks(arguments, settings):
+        try:
+            for block in chunk.blocks(settings, need_keys=False):
+                sys.stdout.buffer.write(b"".join(map(_describe, block.changes)))
+        except TrailfoldError as error:
+            complain(str(error))
+            status = Exit.FAILED
+    return status
+
+
+def apply(arguments: Namespace) -> Exit:
+    from trailfold.pipeline.apply import Applier
+    from trailfold.pipeline.dead_letters import DEAD_LETTERS
+
+    settings = settings_from(arguments)
+    applier = Applier(settings)
+    chunks = _chunks(arguments, settings)
+    total, read = sum(chunk.size for chunk in chunks), 0
+    with progress("apply", "B") as show:
+
+        def on_read(size: int) -> None:
+            nonlocal read
+            read += size
+            show(read, total)
+
+        report = applier.apply(chunks, on_read)
+
+    for error in report.errors():
+        complain(error)
+    finished = report.chunks - len(report.failures)
+    changes, offered = _count(report.changes, "change"), _count(report.chunks, "chunk")
+    print(f"Read {changes}. Applied {finished:,} of {offered}.")
+    if settings.warehouse.path and finished:
+        print("Run `trailfold merge` to bring the warehouse up to date.")
+    if report.dead_letters:
+        complain(
+            f"{_count(len(report.dead_letters), 'dead letter')} in "
+            f"{applier.state.location(DEAD_LETTERS)}: each names its chunk, position and reason. "
+            f"The first is {applier.state.location(min(report.dead_letters))}"
+        )
+    if report.failures:
+        return Exit.FAILED
+    return Exit.DEAD_LETTERS if report.dead_letters else Exit.DONE
+
+
+def merge(arguments: Namespace) -> Exit:
+    from trailfold.pipeline.merge import merge_tick
+
+    settings = settings_from(arguments)
+    if not settings.warehouse.path:
+        raise SettingsError("there is no warehouse", "Pass --warehouse, or set warehouse.path")
+    has_merged = has_waited = False
+    while True:
+        with progress("merge", " tables") as show:
+            report = merge_tick(settings, show)
+        for table, files in report.merged.items():
+            print(f"Merged {_count(files, 'stage file')} into {table}.")
+            has_merged = True
+        # Unlike the timer, a command has no next tick to leave a busy table to.
+        if not report.busy:
+            break
+        if not has_waited:
+            complain(f"waiting for another merge of {', '.join(report.busy)}")
+            has_waited = True
+        time.sleep(_BUSY_PAUSE_SECONDS)
+
+    for error in report.errors:
+        complain(error)
+    if not has_merged and not report.errors:
+        print(f"Nothing awaits a merge in {settings.state}.")
+    return Exit.FAILED if report.errors else Exit.DONE
+
+
+COMMANDS: dict[str, Callable[[Namespace], Exit]] = {
+    command.__name__: command for command in (demo, inspect, apply, merge)
+}
+
+
+def _chunks(arguments: Namespace, settings: Settings) -> list[Chunk]:
+    chunks = [chunk for path in arguments.paths for chunk in find_chunks(path, settings)]
+    if not chunks:
+        raise StorageError(f"{', '.join(arguments.paths)}: no chunks", "Check the path")
+    return chunks
+
+
+def _describe(change: Change) -> bytes:
+    """In GoldenGate's own JSON layout, so that the output is a chunk again."""
+    record = {
+        "table": change.table.name,
+        "op_type": change.op,
+        "op_ts": change.commit_time,
+        "pos": pos_of(change.position),
+        "primary_keys": change.table.key or None,
+        "before": change.before or None,
+        "after": change.after or None,
+    }
+    return encode_json({name: value for name, value in record.items() if value}) + b"\n"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

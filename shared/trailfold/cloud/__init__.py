@@ -1,0 +1,1 @@
+"""The events and the failure contract of each function platform."""

@@ -1,0 +1,56 @@
+"""The settings model."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct, field
+
+from trailfold.changes.types import ColumnType, Kind, parse_type
+
+NullInUpdate: TypeAlias = Literal["refuse", "null", "missing"]
+
+
+class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class SearchSettings(Section):
+    url: str | None = None
+    max_request_bytes: Annotated[int, Meta(ge=1024)] = 5 * 1024 * 1024
+    connections: Annotated[int, Meta(ge=1, le=64)] = 2
+    timeout_seconds: Annotated[float, Meta(gt=0)] = 60
+    retry_seconds: Annotated[float, Meta(ge=0)] = 20
+
+
+class WarehouseSettings(Section):
+    path: str | None = None
+    lease_seconds: Annotated[float, Meta(gt=0)] = 900
+
+
+class TableSettings(Section):
+    key: tuple[str, ...] = ()
+    types: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        self.declared_types()
+
+    def declared_types(self) -> dict[str, ColumnType]:
+        declared = {}
+        for column, spelling in self.types.items():
+            if (column_type := parse_type(spelling)) is None:
+                known = ", ".join(k if k is not Kind.DECIMAL else "decimal(P,S)" for k in Kind)
+                raise ValueError(f"{spelling!r}, the type of {column}, is none of {known}")
+            declared[column] = column_type
+        return declared
+
+
+class Settings(Section):
+    state: str | None = None
+    null_in_update: NullInUpdate = "refuse"
+    opensearch: SearchSettings = field(default_factory=SearchSettings)
+    warehouse: WarehouseSettings = field(default_factory=WarehouseSettings)
+    tables: dict[str, TableSettings] = {}
+
+    def table(self, name: str) -> TableSettings:
+        """A table's settings. Its name may be typed in any letter case."""
+        matches = (s for typed, s in self.tables.items() if typed.lower() == name.lower())
+        return next(matches, TableSettings())

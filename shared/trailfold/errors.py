@@ -1,0 +1,56 @@
+"""Errors that a user can act on. Their text never holds a secret or a row's value."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class TrailfoldError(Exception):
+    """A cause and its remedy, printable as one line."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}. {remedy}.")
+        self.cause = cause
+        self.remedy = remedy
+
+
+class ChunkError(TrailfoldError):
+    """A chunk cannot be read past some place."""
+
+    def at(self, place: str) -> "ChunkError":
+        return ChunkError(f"{place}: {self.cause}", self.remedy)
+
+
+class TableError(TrailfoldError):
+    """One table cannot go on. The others can."""
+
+
+class OutageError(TrailfoldError):
+    """A service did not answer. A write that was under way may or may not have happened."""
+
+
+class StorageError(TrailfoldError):
+    """A bucket or folder refused or failed an operation."""
+
+
+class SettingsError(TrailfoldError):
+    """The settings or the installation do not allow the work to start."""
+
+
+def require_format(found: int, known: int, what: str) -> None:
+    """Refuse stored data of another format, which this release would misread or damage."""
+    if found != known:
+        raise TableError(
+            f"{what} has format {found}, and this release reads format {known}",
+            "Upgrade trailfold",
+        )
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SettingsError(
+            f"the package {error.name} is not installed",
+            f"Install trailfold with its [{extra}] extra",
+        ) from None

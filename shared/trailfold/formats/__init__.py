@@ -1,0 +1,1 @@
+"""Bytes in, changes out: one module per format."""

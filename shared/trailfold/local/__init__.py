@@ -1,0 +1,1 @@
+"""Everything needed to run on one machine: OpenSearch, Spark SQL and a source to play with."""

@@ -1,0 +1,126 @@
+"""The whole pipeline on one machine, against a source whose right answer is known."""
+
+import random
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from trailfold.changes.values import Image
+from trailfold.config.settings import SearchSettings, Settings, WarehouseSettings
+from trailfold.local.file_writer import shop_chunks
+from trailfold.local.opensearch import VERSION, running_opensearch
+from trailfold.local.sail import SailEngine
+from trailfold.local.shop import TABLES, Shop
+from trailfold.pipeline.apply import Applier
+from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.merge import merge_tick
+from trailfold.search.client import Client
+from trailfold.search.names import TRAIL_FIELD, index_name
+from trailfold.storage.folder import FolderStorage
+from trailfold.warehouse.names import target_name
+
+_SEED = 4
+_CHANGES = 12_000
+_WORKERS = 4
+_TICKS = 3
+_SHOWN_ROWS = 5
+_MAX_HITS = 10_000
+
+
+def run_demo() -> bool:
+    """Whether both targets ended equal to the source."""
+    shop = Shop(_SEED, ids=1500)
+    shop.trade(_CHANGES, truncates=2)
+    ops = Counter(record["op_type"] for record in shop.log)
+    print(
+        f"A generated shop made {ops['I']:,} inserts, {ops['U']:,} updates, {ops['D']:,} deletes "
+        f"and {ops['T']} truncates."
+    )
+    print(f"Starting OpenSearch {VERSION} (the first run downloads it)...", flush=True)
+    with running_opensearch() as url, TemporaryDirectory(prefix="trailfold-") as scratch:
+        warehouse = Path(scratch, "warehouse")
+        settings = Settings(
+            state=f"{scratch}/state",
+            opensearch=SearchSettings(url=url),
+            warehouse=WarehouseSettings(path=str(warehouse)),
+        )
+        errors = _deliver(shop, FolderStorage(Path(scratch, "bucket")), settings)
+        for error in errors:
+            print(error)
+
+        client = Client(url, settings.opensearch)
+        client.request("POST", "/shop_*/_refresh")
+        query = {"match": {"ITEM": "kettle"}}, {"range": {"TOTAL": {"gte": 1900}}}
+        hits = _search(client, "SHOP.ORDERS", {"bool": {"must": query}})
+        _show("Search shop_orders for a kettle that cost 1,900 or more", hits, "SHOP.ORDERS")
+
+        with SailEngine(warehouse) as engine:
+            tables = {name: engine.rows(target_name(name)) for name in TABLES}
+        _show("The Delta table shop.customers", tables["SHOP.CUSTOMERS"], "SHOP.CUSTOMERS")
+
+        indexes = {name: _search(client, name, {"match_all": {}}) for name in TABLES}
+        print()
+        verdicts = [_verdict("OpenSearch", indexes, shop), _verdict("Delta", tables, shop)]
+    print("Stopped OpenSearch and removed the demo's files.")
+    return all(verdicts) and not errors
+
+
+def _deliver(shop: Shop, bucket: FolderStorage, settings: Settings) -> list[str]:
+    chunks = shop_chunks(shop.log, cuts=23, seed=_SEED)
+    chance = random.Random(_SEED)
+    events = [*chunks, *chance.sample(list(chunks), len(chunks) // 3)]
+    chance.shuffle(events)
+    print(
+        f"Dropping {len(chunks)} JSON and Avro chunks, shuffled, {len(events) - len(chunks)} twice:"
+    )
+    applier = Applier(settings)
+
+    def on_upload(name: str) -> list[str]:
+        bucket.write(name, chunks[name])
+        return applier.apply([Chunk(bucket, name)]).errors()
+
+    errors = []
+    for tick in range(_TICKS):
+        uploads = events[tick::_TICKS]
+        with ThreadPoolExecutor(_WORKERS) as pool:
+            errors += [error for failed in pool.map(on_upload, uploads) for error in failed]
+        report = merge_tick(settings)
+        errors += report.errors
+        print(
+            f"  apply ran {len(uploads)} times, {_WORKERS} at once; "
+            f"merge changed {len(report.merged)} tables",
+            flush=True,
+        )
+    return errors
+
+
+def _search(client: Client, table: str, query: object) -> list[Image]:
+    body = {"query": query, "size": _MAX_HITS}
+    hits = client.request("POST", f"/{index_name(table)}/_search", body)["hits"]["hits"]
+    return [{c: v for c, v in hit["_source"].items() if c != TRAIL_FIELD} for hit in hits]
+
+
+def _show(title: str, rows: list[Image], table: str) -> None:
+    columns = list(TABLES[table].columns)
+    first = sorted(rows, key=lambda row: row["ID"])[:_SHOWN_ROWS]
+    lines = [columns, *(["NULL" if r[c] is None else str(r[c]) for c in columns] for r in first)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    print(f"\n{title} ({len(first)} of {len(rows):,} rows):")
+    for line in lines:
+        print("  " + "  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def _verdict(target: str, found: dict[str, list[Image]], shop: Shop) -> bool:
+    differing = [name for name in TABLES if _bag(found[name]) != _bag(shop.rows(name))]
+    if differing:
+        print(f"{target} DIFFERS from the source in {', '.join(differing)}.")
+    else:
+        rows = sum(map(len, found.values()))
+        print(f"{target} equals the source: {rows:,} rows in {len(TABLES)} tables.")
+    return not differing
+
+
+def _bag(rows: Iterable[Image]) -> Counter[frozenset[tuple[str, object]]]:
+    return Counter(frozenset(row.items()) for row in rows)

@@ -1,0 +1,171 @@
+"""The apply job: decode chunks, fold them, and write each batch to every target."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+from trailfold.changes.batch import Batch
+from trailfold.changes.change import Change, Table
+from trailfold.changes.dead_letter import DeadLetter
+from trailfold.config.settings import Settings
+from trailfold.errors import ChunkError, OutageError, SettingsError, TrailfoldError
+from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.dead_letters import store_dead_letters
+from trailfold.pipeline.image_check import check_images
+from trailfold.pipeline.state import open_state
+from trailfold.storage.base import Storage
+
+# Folding across chunks spares the targets work. These bound the memory that it takes: one round
+# of batches is being written while the next is being filled.
+ROUND_BYTES = 32 * 1024 * 1024
+ROUND_CHANGES = 100_000
+
+
+class Target(Protocol):
+    name: str
+
+    def write(self, batch: Batch) -> list[DeadLetter]:
+        """On return each row is durable or is among the letters. Safe to repeat after a failure."""
+
+
+@dataclass
+class ApplyReport:
+    chunks: int = 0
+    changes: int = 0
+    dead_letters: set[str] = field(default_factory=set)
+    """Their names in the state bucket."""
+    failures: dict[str, list[str]] = field(default_factory=dict)
+    """By location, why a chunk must be applied again. Every other chunk is durable."""
+
+    def fail(self, location: str, message: str) -> None:
+        messages = self.failures.setdefault(location, [])
+        if message not in messages:
+            messages.append(message)
+
+    def errors(self) -> list[str]:
+        return [message for messages in self.failures.values() for message in messages]
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "chunks": self.chunks,
+            "changes": self.changes,
+            "dead_letters": len(self.dead_letters),
+            "failed_chunks": len(self.failures),
+        }
+
+
+class Applier:
+    """Holds connections, and nothing else between calls: a function keeps one while it is warm."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.state = open_state(settings)
+        self._targets = list(_open_targets(settings, self.state))
+        if not self._targets:
+            raise SettingsError(
+                "there is no target",
+                "Pass --opensearch or --warehouse, or set opensearch.url or warehouse.path",
+            )
+
+    def apply(
+        self, chunks: Iterable[Chunk], on_read: Callable[[int], object] | None = None
+    ) -> ApplyReport:
+        report = ApplyReport()
+        writer = _RoundWriter(self.state, self._targets, report)
+        in_flight: list[Future[None]] = []
+        with ThreadPoolExecutor(len(writer.lanes)) as pool:
+            for batches in self._rounds(chunks, report, on_read):
+                _wait(in_flight)
+                in_flight = [pool.submit(lane, batches) for lane in writer.lanes]
+            _wait(in_flight)
+        return report
+
+    def _rounds(
+        self, chunks: Iterable[Chunk], report: ApplyReport, on_read: Callable[[int], object] | None
+    ) -> Iterator[list[Batch]]:
+        batches: dict[str, Batch] = {}
+        size = count = 0
+        for chunk in chunks:
+            report.chunks += 1
+            location = chunk.location
+            try:
+                for block in chunk.blocks(self.settings, on_read):
+                    _fold(location, block.changes, batches)
+                    report.changes += len(block.changes)
+                    size, count = size + block.size, count + len(block.changes)
+                    if size >= ROUND_BYTES or count >= ROUND_CHANGES:
+                        yield list(batches.values())
+                        batches, size, count = {}, 0, 0
+            except TrailfoldError as error:
+                # What was read before the fault is still written: a repeat does no harm.
+                report.fail(location, str(error))
+        if batches:
+            yield list(batches.values())
+
+
+class _RoundWriter:
+    """Each lane works through a round on its own, so one target's outage holds up no other."""
+
+    def __init__(self, state: Storage, targets: Sequence[Target], report: ApplyReport) -> None:
+        self._state = state
+        self._report = report
+        self._outages: dict[Callable[[Batch], None], OutageError] = {}
+        steps: list[Callable[[Batch], None]] = [partial(self._write, t) for t in targets]
+        self.lanes = [partial(self._run_lane, step) for step in (self._check, *steps)]
+
+    def _run_lane(self, step: Callable[[Batch], None], batches: Sequence[Batch]) -> None:
+        for batch in batches:
+            # A target that used up its retries is not made to do so again for every batch.
+            failure: TrailfoldError | None = self._outages.get(step)
+            try:
+                if failure is None:
+                    step(batch)
+            except TrailfoldError as error:
+                failure = error
+                if isinstance(error, OutageError):
+                    self._outages[step] = error
+            if failure:
+                for location in batch.chunks:
+                    self._report.fail(location, f"{location}: {batch.table}: {failure}")
+
+    def _write(self, target: Target, batch: Batch) -> None:
+        self._keep(target.write(batch))
+
+    def _check(self, batch: Batch) -> None:
+        self._keep(batch.dead_letters())
+        check_images(self._state, batch, self._keep)
+
+    def _keep(self, letters: list[DeadLetter]) -> None:
+        self._report.dead_letters.update(store_dead_letters(self._state, letters))
+
+
+def _open_targets(settings: Settings, state: Storage) -> Iterator[Target]:
+    if settings.opensearch.url:
+        from trailfold.search.target import SearchTarget
+
+        yield SearchTarget(settings.opensearch.url, settings)
+    if settings.warehouse.path:
+        from trailfold.warehouse.target import StageTarget
+
+        yield StageTarget(state, settings)
+
+
+def _fold(location: str, changes: list[Change], batches: dict[str, Batch]) -> None:
+    by_table: defaultdict[Table, list[Change]] = defaultdict(list)
+    for change in changes:
+        by_table[change.table].append(change)
+    for table, own in by_table.items():
+        if table.name not in batches:
+            batches[table.name] = Batch(table.name)
+        try:
+            batches[table.name].fold(location, table, own)
+        except ChunkError as error:
+            raise error.at(location) from None
+
+
+def _wait(futures: list[Future[None]]) -> None:
+    for future in futures:
+        future.result()

@@ -1,0 +1,100 @@
+"""A chunk: one object that GoldenGate wrote."""
+
+from collections.abc import Callable, Generator, Iterator
+from io import BufferedReader, RawIOBase
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trailfold.config.settings import Settings
+from trailfold.errors import ChunkError, StorageError
+from trailfold.formats.detect import read_blocks
+from trailfold.formats.records import Block
+from trailfold.storage.base import Storage
+from trailfold.storage.locations import open_storage
+
+
+class Chunk(NamedTuple):
+    storage: Storage
+    name: str
+    size: int = 0
+    """Only for showing progress."""
+
+    @property
+    def location(self) -> str:
+        return self.storage.location(self.name)
+
+    def blocks(
+        self,
+        settings: Settings,
+        on_read: Callable[[int], object] | None = None,
+        *,
+        need_keys: bool = True,
+    ) -> Iterator[Block]:
+        stream: BufferedReader = BufferedReader(_Pieces(self.storage.stream(self.name), on_read))
+        with stream:
+            try:
+                yield from read_blocks(stream, settings, need_keys=need_keys)
+            except ChunkError as error:
+                raise error.at(self.location) from None
+
+
+def is_chunk(chunk: Chunk, settings: Settings) -> bool:
+    """Not a folder's placeholder, a file still being written, or one that trailfold wrote."""
+    if chunk.name.endswith(("/", ".tmp")):
+        return False
+    ours = filter(None, (settings.state, settings.warehouse.path))
+    return not any(_absolute(chunk.location).startswith(f"{_absolute(root)}/") for root in ours)
+
+
+def find_chunks(path: str, settings: Settings) -> list[Chunk]:
+    """The chunk at `path`, or all chunks under it."""
+    if "://" in path:
+        storage = open_storage(path)
+        entries = list(storage.entries(""))
+        parent, _, name = path.rpartition("/")
+        if not entries and name and "://" in parent:
+            return [Chunk(open_storage(parent), name)]
+    elif (local := Path(path)).is_dir():
+        storage = open_storage(path)
+        entries = list(storage.entries(""))
+    elif local.exists():
+        return [Chunk(open_storage(str(local.parent)), local.name, local.stat().st_size)]
+    else:
+        raise StorageError(f"{path}: no such file or folder", "Check the path")
+    chunks = (Chunk(storage, name, size) for name, size in entries)
+    return [chunk for chunk in chunks if is_chunk(chunk, settings)]
+
+
+def _absolute(location: str) -> str:
+    return location.rstrip("/") if "://" in location else str(Path(location).resolve())
+
+
+class _Pieces(RawIOBase):
+    """An object's pieces as the file that decoders expect."""
+
+    def __init__(self, pieces: Generator[bytes], on_read: Callable[[int], object] | None) -> None:
+        self._pieces = pieces
+        self._on_read = on_read
+        self._unread = memoryview(b"")
+        self._offset = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._offset
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._unread:
+            self._unread = memoryview(next(self._pieces, b""))
+            if self._on_read:
+                self._on_read(len(self._unread))
+        size = min(len(buffer), len(self._unread))
+        buffer[:size] = self._unread[:size]
+        self._unread = self._unread[size:]
+        self._offset += size
+        return size
+
+    def close(self) -> None:
+        self._pieces.close()
+        super().close()

@@ -1,0 +1,30 @@
+"""Keeps dead letters in the state bucket, one object each."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
+
+from trailfold.changes.dead_letter import DeadLetter
+from trailfold.changes.values import encode_json
+from trailfold.storage.base import Storage
+from trailfold.storage.shared_record import object_name
+
+DEAD_LETTERS = "dead-letters/"
+
+_PARALLEL_WRITES = 8
+
+
+def store_dead_letters(state: Storage, letters: Sequence[DeadLetter]) -> list[str]:
+    """Gives their names. A repeated chunk rewrites its letters and adds none."""
+
+    def store(letter: DeadLetter) -> str:
+        identity = sha256(encode_json([letter.key, letter.row is None])).hexdigest()[:16]
+        name = (
+            f"{DEAD_LETTERS}{object_name(letter.table)}/"
+            f"{letter.position}-{letter.target}-{identity}.json"
+        )
+        state.write(name, encode_json(letter) + b"\n")
+        return name
+
+    with ThreadPoolExecutor(_PARALLEL_WRITES) as pool:
+        return list(pool.map(store, letters))

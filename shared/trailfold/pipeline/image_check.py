@@ -1,0 +1,93 @@
+"""Finds key changes whose images lacked a column, which leaves the moved row incomplete.
+
+The chunk that shows the column may come before or after the one with the key change. So each side
+first records what it knows and then reads the other's record, and one of the two sees both.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from hashlib import sha256
+
+import msgspec
+
+from trailfold.changes.batch import Batch
+from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
+from trailfold.changes.key_changes import KeyChange
+from trailfold.changes.position import Position, floor_of, pos_of
+from trailfold.storage.base import Storage
+from trailfold.storage.shared_record import SharedRecord, Stored, decode_record, object_name
+
+
+class KnownColumns(Stored):
+    since: dict[str, Position] = {}
+    """The lowest position at which each column was seen."""
+    unchecked_from: Position | None = None
+    """Recorded key changes above this have not been held against `since` yet."""
+
+
+class KeyChanges(Stored):
+    changes: list[KeyChange] = []
+
+
+def check_images(
+    state: Storage, batch: Batch, store_letters: Callable[[list[DeadLetter]], None]
+) -> None:
+    prefix = f"key-changes/{object_name(batch.table)}/"
+    if own := list(_surviving(batch)):
+        data = msgspec.json.encode(KeyChanges(changes=own))
+        last = max(change.position for change in own)
+        state.write(f"{prefix}{last}-{sha256(data).hexdigest()[:16]}.json", data)
+
+    def learn(known: KnownColumns) -> KnownColumns:
+        for column, position in batch.columns.items():
+            if column not in known.since or position < known.since[column]:
+                known.since[column] = position
+                known.unchecked_from = min(position, known.unchecked_from or position)
+        return known
+
+    record = SharedRecord(state, f"columns/{object_name(batch.table)}.json", KnownColumns)
+    known = record.update(learn)
+    store_letters(_incomplete(batch.table, own, known.since))
+    if known.unchecked_from is None:
+        return
+
+    for name, _ in state.entries(prefix):
+        if name.removeprefix(prefix) > known.unchecked_from and (stored := state.read(name)):
+            recorded = decode_record(stored.data, KeyChanges, state.location(name))
+            store_letters(_incomplete(batch.table, recorded.changes, known.since))
+
+    def checked(latest: KnownColumns) -> None:
+        if latest.since == known.since:
+            latest.unchecked_from = None
+
+    record.update(checked)
+
+
+def _surviving(batch: Batch) -> Iterator[KeyChange]:
+    """The key changes whose row the batch leaves alive, with the columns that it has by then."""
+    for change in batch.key_changes:
+        row = batch.rows[change.key]
+        if row.floor == floor_of(change.position) > batch.truncated:
+            yield KeyChange(change.key, change.position, change.chunk, tuple(row.values))
+
+
+def _incomplete(
+    table: str, changes: Iterable[KeyChange], since: Mapping[str, Position]
+) -> list[DeadLetter]:
+    letters = []
+    for change in changes:
+        lacking = [c for c, at in since.items() if at < change.position and c not in change.columns]
+        if lacking:
+            letters.append(
+                DeadLetter(
+                    target=ALL_TARGETS,
+                    table=table,
+                    key=change.key,
+                    chunk=change.chunk,
+                    position=pos_of(change.position),
+                    reason=f"the row was written under its new key without {', '.join(lacking)}, "
+                    "which neither image of the key change holds. Log full images (ADD TRANDATA "
+                    "ALLCOLS), then update the row at the source",
+                    row=None,
+                )
+            )
+    return letters

@@ -1,0 +1,59 @@
+"""The merge job: one tick, with one MERGE for each table that has staged changes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote
+
+from trailfold.config.settings import Settings
+from trailfold.errors import SettingsError, TrailfoldError
+from trailfold.local.sail import SailEngine
+from trailfold.pipeline.state import open_state
+from trailfold.warehouse.merge import TableMerge
+from trailfold.warehouse.names import PENDING
+
+
+@dataclass
+class MergeReport:
+    merged: dict[str, int] = field(default_factory=dict)
+    """By table, the number of new stage files."""
+    busy: list[str] = field(default_factory=list)
+    """Tables that another merge holds. Their changes stay staged."""
+    errors: list[str] = field(default_factory=list)
+
+    def counts(self) -> dict[str, int]:
+        return {
+            "tables": len(self.merged),
+            "stage_files": sum(self.merged.values()),
+            "busy_tables": len(self.busy),
+            "failed_tables": len(self.errors),
+        }
+
+
+def merge_tick(
+    settings: Settings, on_table: Callable[[int, int], object] | None = None
+) -> MergeReport:
+    """`on_table` is told how many tables are done, and of how many."""
+    report = MergeReport()
+    if not settings.warehouse.path:
+        return report
+    if "://" in settings.warehouse.path:
+        raise SettingsError("the warehouse is not a folder", "Give the embedded engine a local one")
+    state = open_state(settings)
+    targets = sorted({unquote(name.split("/")[1]) for name, _ in state.entries(PENDING)})
+    with SailEngine(Path(settings.warehouse.path)) as engine:
+        for done, target in enumerate(targets, start=1):
+            try:
+                files = TableMerge(state, engine, target).run(settings.warehouse.lease_seconds)
+            except SettingsError:
+                raise
+            except TrailfoldError as error:
+                report.errors.append(f"{target}: {error}")
+            else:
+                if files is None:
+                    report.busy.append(target)
+                elif files:
+                    report.merged[target] = files
+            if on_table:
+                on_table(done, len(targets))
+    return report

@@ -1,0 +1,39 @@
+"""Finds the index behind a name, and creates it on first use."""
+
+from http import HTTPStatus
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from trailfold.errors import TableError
+from trailfold.search.client import Client, RefusedError
+
+
+class Index(NamedTuple):
+    path: str
+    """The concrete index, ready for a URL. Through an alias, a sequence number read in one index
+    could match in another after a swap."""
+    mapping: dict[str, Any]
+
+
+def read_index(client: Client, path: str) -> Index:
+    found = client.request("GET", f"/{path}/_mapping")
+    if len(found) != 1:
+        raise TableError(f"{path} is an alias of {len(found)} indexes", "Point it at exactly one")
+    [(concrete, description)] = found.items()
+    return Index(quote(concrete, safe=""), description["mappings"])
+
+
+def open_index(client: Client, name: str, definition: dict[str, Any]) -> Index:
+    """The index or alias called `name`. The user's templates apply if it has to be created."""
+    path = quote(name, safe="")
+    try:
+        return read_index(client, path)
+    except RefusedError as error:
+        if error.failure.status != HTTPStatus.NOT_FOUND:
+            raise
+    try:
+        client.request("PUT", f"/{path}", definition)
+    except RefusedError as error:
+        if error.failure.kind != "resource_already_exists_exception":
+            raise
+    return read_index(client, path)

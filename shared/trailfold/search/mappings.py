@@ -1,0 +1,106 @@
+"""Brings an index's mapping up to a batch's columns, and leaves what the user mapped alone."""
+
+import re
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from trailfold.changes.types import ColumnType
+from trailfold.changes.values import Value, decode_json, encode_json
+from trailfold.errors import TableError
+from trailfold.search.client import Client, RefusedError
+from trailfold.search.fields import Field, choose_field, extend_field
+from trailfold.search.index import Index, read_index
+from trailfold.search.names import TRAIL_FIELD
+
+TRAIL_MAPPING: Field = {"type": "object", "enabled": False}
+
+_DETECTED_AS = {"text": "string", "keyword": "string"}
+
+
+class Column(NamedTuple):
+    values: Sequence[Value]
+    """The batch's, without NULLs."""
+    declared: ColumnType | None
+    is_key: bool
+    by_user: bool
+    """Whether the settings declare the type, and not the chunk."""
+
+
+def map_columns(client: Client, index: Index, columns: Mapping[str, Column]) -> Index:
+    """The index with every column mapped that can be. Keyed by field name."""
+    _require_whole_source(index)
+    while additions := _additions(index.mapping, columns):
+        refusal = None
+        try:
+            client.request("PUT", f"/{index.path}/_mapping", {"properties": additions})
+        except RefusedError as error:
+            refusal = error.failure
+        # Another worker may have mapped the same column, from other values. Its choice stands.
+        latest = read_index(client, index.path)
+        if latest.mapping == index.mapping:
+            raise TableError(
+                f"{index.path} does not take a mapping for {', '.join(list(additions)[:5])}: "
+                f"{refusal and (refusal.reason or refusal)}",
+                "Correct the index's settings or map the columns yourself",
+            )
+        index = latest
+    return index
+
+
+def _require_whole_source(index: Index) -> None:
+    source = index.mapping.get("_source", {})
+    if source.get("enabled") is False or source.get("includes") or source.get("excludes"):
+        raise TableError(
+            f"{index.path} does not keep the whole _source, so an update would lose columns",
+            "Use an index that does",
+        )
+
+
+def _additions(mapping: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Field]:
+    mapped = mapping.get("properties", {})
+    takes_new_fields = str(mapping.get("dynamic")).lower() not in ("false", "strict")
+    additions = {} if TRAIL_FIELD in mapped else {TRAIL_FIELD: TRAIL_MAPPING}
+    for name, (values, declared, is_key, by_user) in columns.items():
+        if name in mapped:
+            field = extend_field(mapped[name], values)
+        elif takes_new_fields:
+            field = choose_field(declared, values, is_key=is_key, by_user=by_user)
+            field = field and _users_template(mapping, name, field, values)
+        else:
+            field = None
+        if field:
+            additions[name] = field
+    return additions
+
+
+def _users_template(
+    mapping: dict[str, Any], name: str, ours: Field, values: Sequence[Value]
+) -> Field:
+    """What the user's first matching dynamic template asks for, or else our choice.
+
+    Left to the server, the field would appear in the middle of a request, too late to check the
+    values against its type.
+    """
+    detected = _DETECTED_AS.get(ours["type"], ours["type"])
+    # To the server, GoldenGate's times are strings, and a number with no point is a long.
+    also = {str: "string", int: "long"}.get(type(values[0])) if values else None
+    for named in mapping.get("dynamic_templates", ()):
+        [template] = named.values()
+        wanted = template.get("match_mapping_type", "*")
+        if wanted in ("*", detected, also) and _matches_name(template, name):
+            text = encode_json(template["mapping"]).replace(b"{name}", encode_json(name)[1:-1])
+            field: Field = decode_json(text.replace(b"{dynamic_type}", ours["type"].encode()))
+            return field if field.get("type", ours["type"]) != ours["type"] else ours | field
+    return ours
+
+
+def _matches_name(template: dict[str, Any], name: str) -> bool:
+    def matches(rule: str) -> bool:
+        if template.get("match_pattern") == "regex" and not rule.startswith("path_"):
+            return re.fullmatch(template[rule], name) is not None
+        return fnmatchcase(name, template[rule])
+
+    return all(matches(rule) for rule in ("match", "path_match") if rule in template) and not any(
+        matches(rule) for rule in ("unmatch", "path_unmatch") if rule in template
+    )

@@ -1,0 +1,33 @@
+"""Index and field names: the source's own, wherever OpenSearch allows them."""
+
+import re
+
+from trailfold.errors import TableError
+
+TRAIL_FIELD = "_trail"
+
+_MAX_INDEX_BYTES = 255
+_RESERVED_FIELD = re.compile(
+    f"{TRAIL_FIELD}|_(data_stream_timestamp|doc|doc_count|field_names|id|ignored|index|nested_path"
+    "|parent|primary_term|routing|seq_no|size|source|type|version)"
+)
+# A dot would make an object of what precedes it. A percent sign is escaped only where it would
+# read as one of these escapes, which keeps distinct columns distinct.
+_NEEDS_ESCAPE = re.compile(r"\.|%(?=2E|25|5F|20)|^ (?= *$)")
+
+
+def index_name(table: str) -> str:
+    """`schema_table`. Two tables can give one name: the index's mark says whose it is."""
+    name = re.sub(r'[.\\/*?"<>|,#:%\s\x00-\x1f]', "_", table.lower()).lstrip("_-+")
+    if not 0 < len(name.encode()) <= _MAX_INDEX_BYTES:
+        raise TableError(
+            f"the name of {table} gives no index name of 1 to {_MAX_INDEX_BYTES} bytes",
+            "Rename the table in the Replicat's MAP",
+        )
+    return name
+
+
+def field_name(column: str) -> str:
+    if _RESERVED_FIELD.fullmatch(column):
+        return "%5F" + column[1:]
+    return _NEEDS_ESCAPE.sub(lambda match: f"%{ord(match[0]):02X}", column)

@@ -1,0 +1,208 @@
+"""Writes a batch to its row index, so that order, repeats and crashes cannot matter.
+
+1. Record the batch's deletes and truncates, before touching any row.
+2. Join each row with its document, and write it by compare-and-swap.
+3. Join in any tombstone that was recorded meanwhile.
+
+Of a writer and a deleter that run side by side, at least one sees the other: the deleter reads
+the document after recording, and the writer reads the record after writing.
+"""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+from uuid import uuid4
+
+from trailfold.changes.batch import Batch, changed_key
+from trailfold.changes.dead_letter import DeadLetter
+from trailfold.changes.position import NOWHERE, Position
+from trailfold.changes.state import RowState
+from trailfold.config.settings import Settings
+from trailfold.errors import TableError
+from trailfold.search.client import Client, Failure, RefusedError
+from trailfold.search.documents import decode_row, encode_row
+from trailfold.search.index import open_index
+from trailfold.search.mappings import TRAIL_MAPPING
+from trailfold.search.names import TRAIL_FIELD, field_name, index_name
+from trailfold.search.rows import FittedRows
+from trailfold.search.scan import ids_reaching_below
+from trailfold.search.swap import DELETE, swap
+from trailfold.search.tombstones import Mark, Tombstones
+
+_SLICE_ROWS = 2000
+
+V = TypeVar("V")
+
+
+class SearchTarget:
+    name = "opensearch"
+
+    def __init__(self, url: str, settings: Settings) -> None:
+        self._client = Client(url, settings.opensearch)
+        self._settings = settings
+
+    def write(self, batch: Batch) -> list[DeadLetter]:
+        with ThreadPoolExecutor(self._settings.opensearch.connections) as pool:
+            return _BatchWriter(self._client, pool, batch, self._settings).write()
+
+
+class _BatchWriter:
+    def __init__(
+        self, client: Client, pool: ThreadPoolExecutor, batch: Batch, settings: Settings
+    ) -> None:
+        self._client = client
+        self._pool = pool
+        self._batch = batch
+        self._declared = settings.table(batch.table).declared_types()
+        self._letters: dict[str, DeadLetter] = {}
+
+        # The lineage ties tombstones to this life of the index. Someone who deletes the index to
+        # start afresh must not have new rows removed by old deletes.
+        name = index_name(batch.table)
+        mappings = {
+            "_meta": {"trailfold": {"lineage": uuid4().hex}},
+            "properties": {TRAIL_FIELD: TRAIL_MAPPING},
+        }
+        self._index = open_index(client, name, {"mappings": mappings})
+        lineage = self._index.mapping.get("_meta", {}).get("trailfold", {}).get("lineage", "")
+        self._tombstones = Tombstones(client, name, lineage)
+
+    def write(self) -> list[DeadLetter]:
+        batch = self._batch
+        before = self._tombstones.update_mark(self._claim)
+        rows = FittedRows(self._client, self._index, batch, self._declared)
+        known_tombstones = before.newest
+        if batch.deletes or batch.truncated:
+            before, known_tombstones = self._record_removals()
+        if batch.truncated and before.swept < before.truncated:
+            self._sweep(before.truncated)
+
+        def write_slice(states: dict[str, RowState]) -> None:
+            # A late chunk looks first, or a deleted row would flicker back.
+            for key, floor in self._floors(states, known_tombstones, before.truncated).items():
+                states[key] = states[key].above(floor)
+            self._write_rows(states, rows.misfits)
+
+        self._in_slices(write_slice, rows.states)
+
+        after = self._tombstones.read_mark()
+        if after.revision != before.revision:
+            self._in_slices(
+                lambda states: self._raise_floors(
+                    self._floors(states, after.newest, after.truncated)
+                ),
+                rows.states,
+            )
+        return list(self._letters.values())
+
+    def _claim(self, mark: Mark) -> None:
+        batch = self._batch
+        mark.table = mark.table or batch.table
+        mark.key = mark.key or batch.key
+        if mark.table != batch.table:
+            raise TableError(
+                f"{batch.table} and {mark.table} both give the index {index_name(batch.table)}",
+                "Rename one of them in the Replicat's MAP",
+            )
+        if batch.key and mark.key != batch.key:
+            raise TableError(*changed_key(batch.table, mark.key, batch.key))
+
+    def _record_removals(self) -> tuple[Mark, Position]:
+        """Gives the mark as this batch left it, and the newest tombstone that preceded it."""
+        floors = {key: delete.floor for key, delete in self._batch.deletes.items()}
+        self._in_slices(self._tombstones.record, floors)
+        preceding = []
+
+        def announce(mark: Mark) -> None:
+            preceding.append(mark.newest)
+            mark.newest = max([mark.newest, *floors.values()])
+            mark.truncated = max(mark.truncated, self._batch.truncated)
+            mark.revision += 1
+
+        return self._tombstones.update_mark(announce), preceding[-1]
+
+    def _sweep(self, truncated: Position) -> None:
+        for ids in ids_reaching_below(self._client, self._index.path, truncated):
+            self._in_slices(self._raise_floors, dict.fromkeys(ids, truncated))
+
+        def checkpoint(mark: Mark) -> None:
+            mark.swept = max(mark.swept, truncated)
+
+        self._tombstones.update_mark(checkpoint)
+
+    def _floors(
+        self, states: Mapping[str, RowState], newest_tombstone: Position, truncated: Position
+    ) -> dict[str, Position]:
+        """The recorded floors that remove something from these states."""
+        if max(newest_tombstone, truncated) < self._batch.span[0]:
+            return {}
+        oldest = {key: state.oldest() for key, state in states.items() if state.values}
+        found = self._tombstones.look_up(k for k, at in oldest.items() if at < newest_tombstone)
+        floors = ((key, max(found.get(key, NOWHERE), truncated)) for key in oldest)
+        return {key: floor for key, floor in floors if floor > oldest[key]}
+
+    def _write_rows(
+        self, states: Mapping[str, RowState], misfits: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        def revise(key: str, source: dict[str, Any] | None) -> bytes | None:
+            state = states[key]
+            stored = None if source is None else decode_row(source)
+            if key in misfits:
+                for column, reason in misfits[key].items():
+                    if _would_write(state, stored, field_name(column)):
+                        self._set_aside(key, reason, column)
+                        state = RowState.deleted(state.floor)
+                        break
+            return _joined(state, stored)
+
+        inserted = {k for k, s in states.items() if s.floor and s.values and k not in misfits}
+        rejected = swap(self._client, self._index.path, list(states), revise, inserted)
+        for key, failure in rejected.items():
+            self._set_aside(key, _explain(failure))
+        # A rejected insert must not undo the delete before it.
+        self._raise_floors({key: states[key].floor for key in rejected if states[key].floor})
+
+    def _raise_floors(self, floors: Mapping[str, Position]) -> None:
+        def revise(key: str, source: dict[str, Any] | None) -> bytes | None:
+            if source is None:
+                return None
+            return _joined(RowState.deleted(floors[key]), decode_row(source))
+
+        for failure in swap(self._client, self._index.path, list(floors), revise).values():
+            raise RefusedError(f"a delete in {self._index.path}", failure)
+
+    def _set_aside(self, key: str, reason: str, column: str | None = None) -> None:
+        row = self._batch.rows[key]
+        self._letters[key] = self._batch.dead_letter(SearchTarget.name, key, row, reason, column)
+
+    def _in_slices(self, work: Callable[[dict[str, V]], None], items: Mapping[str, V]) -> None:
+        """While one slice waits for the server, another is joined and encoded."""
+        pairs = list(items.items())
+        starts = range(0, len(pairs), _SLICE_ROWS)
+        list(self._pool.map(work, (dict(pairs[at : at + _SLICE_ROWS]) for at in starts)))
+
+
+def _joined(state: RowState, stored: RowState | None) -> bytes | None:
+    if stored is None:
+        return encode_row(state) if state.values else None
+    if not stored.join(state):
+        return None
+    return encode_row(stored) if stored.values else DELETE
+
+
+def _would_write(state: RowState, stored: RowState | None, field: str) -> bool:
+    """A bad value that something newer has already replaced is no reason for a dead letter."""
+    if field not in state.values:
+        return False
+    if stored is None:
+        return True
+    return state.position(field) > (
+        stored.position(field) if field in stored.values else stored.floor
+    )
+
+
+def _explain(failure: Failure) -> str:
+    return (
+        f"OpenSearch rejected the row ({failure}): {failure.reason}. "
+        "Correct the value, the mapping or the limit, then apply the chunk again"
+    )

@@ -1,0 +1,1 @@
+"""One small interface over a local folder, S3 and OCI Object Storage."""

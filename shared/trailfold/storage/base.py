@@ -1,0 +1,46 @@
+"""What trailfold needs from a bucket."""
+
+from collections.abc import Generator, Iterator
+from typing import NamedTuple, Protocol
+
+PIECE_BYTES = 1024 * 1024
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+
+
+class Versioned(NamedTuple):
+    data: bytes
+    etag: str
+
+
+class Storage(Protocol):
+    """Named objects under one root.
+
+    A write is atomic, and is durable and visible to every reader when the call returns. A call
+    that fails raises StorageError, and a write that raised may still have happened.
+    """
+
+    def location(self, name: str) -> str:
+        """The object's full address."""
+
+    def stream(self, name: str) -> Generator[bytes]:
+        """One version of the object, in pieces. Its absence is an error."""
+
+    def read(self, name: str) -> Versioned | None: ...
+
+    def write(self, name: str, data: bytes) -> None: ...
+
+    def write_if(self, name: str, data: bytes, etag: str | None) -> bool:
+        """Write only if the object still has this etag or, for None, does not exist.
+
+        False means a lost race, or a retry of a write whose reply was lost: read again.
+        """
+
+    def entries(self, prefix: str) -> Iterator[Entry]:
+        """The objects under `prefix`, which is empty or ends in a slash, sorted by name."""
+
+    def delete(self, name: str) -> None:
+        """Deleting what is not there is no error."""

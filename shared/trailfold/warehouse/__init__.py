@@ -1,0 +1,1 @@
+"""The warehouse target: staging, merge plans and their SQL."""

@@ -1,0 +1,61 @@
+"""Each value as the text that is staged, from which SQL converts it without any loss."""
+
+from base64 import b64decode
+from collections.abc import Callable
+from decimal import Decimal
+
+from trailfold.changes.types import Kind
+from trailfold.changes.values import (
+    MisfitError,
+    Value,
+    as_boolean,
+    as_number,
+    as_text,
+    as_time,
+    number_text,
+)
+
+
+def _exact_number(value: Value) -> str:
+    return str(value) if type(value) is int else number_text(as_number(value))
+
+
+def _double(value: Value) -> str:
+    if value in ("NaN", "Infinity", "-Infinity"):
+        return str(value)
+    number = Decimal(as_number(value))
+    double = float(number)
+    # Seventeen digits are one more way to spell a double, and not a claim to be more exact.
+    if number not in (Decimal(repr(double)), Decimal(f"{double:.17g}"), Decimal(double)):
+        raise MisfitError("has more digits than a double keeps")
+    return repr(double)
+
+
+def _binary(value: Value) -> str:
+    if not isinstance(value, bytes):
+        try:
+            value = b64decode(value, validate=True)
+        except (ValueError, TypeError):
+            raise MisfitError("is not base64") from None
+    return as_text(value)
+
+
+def _date(value: Value) -> str:
+    day, _, clock = as_time(value).isoformat().partition("T")
+    if clock != "00:00:00+00:00":
+        raise MisfitError("has a time of day")
+    return day
+
+
+LITERALS: dict[Kind, Callable[[Value], str]] = {
+    Kind.BOOLEAN: lambda value: as_text(as_boolean(value)),
+    Kind.INT: _exact_number,
+    Kind.BIGINT: _exact_number,
+    Kind.DECIMAL: _exact_number,
+    Kind.DOUBLE: _double,
+    Kind.STRING: as_text,
+    Kind.BINARY: _binary,
+    Kind.DATE: _date,
+    # With its offset, so that the time zone of the engine's session cannot move it.
+    Kind.TIMESTAMP: lambda value: as_time(value).isoformat(" "),
+}

@@ -1,0 +1,119 @@
+"""A warehouse table's columns. `apply` admits values into them, and `merge` builds to them."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from trailfold.changes.keys import key_part, match_key_time
+from trailfold.changes.types import EXACT_NUMBERS, MAX_PRECISION, STRING, ColumnType, Kind
+from trailfold.changes.values import MisfitError, Value, infer_kind
+from trailfold.errors import TableError
+from trailfold.storage.shared_record import Stored
+from trailfold.warehouse.digits import Digits
+from trailfold.warehouse.literals import LITERALS
+from trailfold.warehouse.names import column_name
+
+
+class Admitted(Struct):
+    """One column of a batch, by key."""
+
+    literals: dict[str, str] = {}
+    misfits: dict[str, str] = {}
+
+
+class Column(Struct, omit_defaults=True):
+    source: str
+    name: str
+    is_key: bool = False
+    type: ColumnType | None = None
+    """None while only NULLs have come. It changes only to one that holds all that was staged."""
+    digits: Digits = Digits()
+    has_key_times: bool = False
+    """A text key has held a time, whose other spellings are the same key."""
+
+    def fits(self, column_type: ColumnType) -> bool:
+        """Whether a column of this type holds every value that was ever staged."""
+        if self.type is None or self.type == column_type:
+            return True
+        if column_type == STRING:
+            # As text, a key would no longer match its other spellings.
+            return not self.is_key or self.type.kind in EXACT_NUMBERS
+        return self.type.kind in EXACT_NUMBERS and self.digits.fit(column_type)
+
+    def admit(
+        self, values: Mapping[str, Value], by_user: ColumnType | None, by_chunk: ColumnType | None
+    ) -> Admitted:
+        """Spell these values, none of them NULL, for the stage, and make room for them."""
+        if by_user:
+            self._declare(by_user)
+        self.type = self.type or by_chunk
+        kind = self.type.kind if self.type else infer_kind(values.values())
+        admitted = Admitted()
+        if kind is None:
+            return admitted
+
+        spell = _key_text if self.is_key and kind is Kind.STRING else LITERALS[kind]
+        for key, value in values.items():
+            try:
+                admitted.literals[key] = spell(value)
+            except MisfitError as misfit:
+                admitted.misfits[key] = f"{misfit}, and its column is {self.type or 'a number'}"
+
+        if kind in EXACT_NUMBERS:
+            self._admit_numbers(admitted, by_chunk, may_widen=by_user is None)
+        else:
+            self.type = ColumnType(kind)
+        if self.is_key and kind is Kind.STRING and not self.has_key_times:
+            self.has_key_times = any(map(match_key_time, admitted.literals.values()))
+        return admitted
+
+    def _declare(self, declared: ColumnType) -> None:
+        if not self.fits(declared):
+            raise TableError(
+                f"{self.source} is declared as {declared}, but has staged values of {self.type}",
+                "Declare a type that holds them, or load the table afresh",
+            )
+        self.type = declared
+
+    def _admit_numbers(
+        self, admitted: Admitted, by_chunk: ColumnType | None, *, may_widen: bool
+    ) -> None:
+        def make_room(digits: Digits) -> bool:
+            digits |= self.digits
+            wider = [by_chunk, digits.roomy_type(is_key=self.is_key)] if may_widen else []
+            for candidate in (self.type, *wider):
+                if candidate and digits.fit(candidate):
+                    self.type, self.digits = candidate, digits
+                    return True
+            return False
+
+        if make_room(Digits.of(set(admitted.literals.values()))):
+            return
+        # Shortest first, so that one outlandish number does not shut out the ordinary ones.
+        for key, literal in sorted(admitted.literals.items(), key=lambda item: len(item[1])):
+            if not make_room(Digits.of([literal])):
+                del admitted.literals[key]
+                admitted.misfits[key] = (
+                    f"would take its column past {MAX_PRECISION} digits"
+                    if may_widen
+                    else f"does not fit {self.type}"
+                )
+
+
+class Schema(Stored):
+    table: str = ""
+    key: tuple[str, ...] = ()
+    columns: list[Column] = []
+    """Only ever appended to: a stage file refers to a column by its number."""
+
+    def add_columns(self, sources: list[str]) -> None:
+        known = {column.source for column in self.columns}
+        for source in dict.fromkeys(sources):
+            if source not in known:
+                name = column_name(source, (column.name for column in self.columns))
+                self.columns.append(Column(source, name, is_key=source in self.key))
+
+
+def _key_text(value: Value) -> str:
+    """Text stays as it is. A number in a text key needs its one spelling, to match itself."""
+    return value if isinstance(value, str) else key_part(value)

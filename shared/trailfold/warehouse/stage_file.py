@@ -1,0 +1,63 @@
+"""The stage file: Avro OCF with one record per key, every field of which is plain text.
+
+`floor` is the row's floor. For the schema's column number N, `vN` is the value and `pN` its
+position, which is empty where the column is missing. A key's value is always given.
+"""
+
+from collections.abc import Iterable
+from hashlib import sha256
+from io import BytesIO
+from typing import NamedTuple
+
+import fastavro
+
+from trailfold.changes.position import Position
+from trailfold.errors import TableError, require_format
+
+_FORMAT = 1
+# Avro's default is random, which would give the same content another name each time.
+_SYNC_MARKER = sha256(b"trailfold stage").digest()[:16]
+
+
+class StageFile(NamedTuple):
+    """All that a plan needs to know, held in the file's name so that planning reads no file."""
+
+    first: Position
+    last: Position
+    truncated: Position
+    digest: str
+
+    @property
+    def name(self) -> str:
+        return f"v{_FORMAT}-{'-'.join(self)}.avro"
+
+    @classmethod
+    def named(cls, name: str) -> "StageFile":
+        version, *parts = name.removesuffix(".avro").split("-")
+        if version[1:].isdecimal():
+            require_format(int(version[1:]), _FORMAT, f"the stage file {name}")
+            if len(parts) == len(cls._fields):
+                return cls(*parts)
+        raise TableError(f"{name} lies among the stage files, and is not one", "Remove it")
+
+
+def stage_fields(width: int) -> list[str]:
+    return ["floor", *(f"{letter}{number}" for number in range(width) for letter in "vp")]
+
+
+def encode_stage(width: int, records: Iterable[Iterable[str | None]]) -> tuple[bytes, str]:
+    """The file and its digest, for records whose values follow `stage_fields`."""
+    names = stage_fields(width)
+    fields = [{"name": n, "type": ["string", "null"] if n[0] == "v" else "string"} for n in names]
+    file = BytesIO()
+    fastavro.writer(
+        file,
+        {"type": "record", "name": "staged", "fields": fields},
+        (dict(zip(names, record, strict=True)) for record in records),
+        codec="deflate",
+        codec_compression_level=1,
+        sync_interval=256 * 1024,
+        sync_marker=_SYNC_MARKER,
+    )
+    data = file.getvalue()
+    return data, sha256(data).hexdigest()[:32]

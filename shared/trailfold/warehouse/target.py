@@ -1,0 +1,103 @@
+"""Stages a batch for the next merge."""
+
+from collections.abc import Iterable
+
+from trailfold.changes.batch import Batch, changed_key
+from trailfold.changes.dead_letter import DeadLetter
+from trailfold.changes.position import NOWHERE
+from trailfold.changes.state import RowState
+from trailfold.config.settings import Settings
+from trailfold.errors import TableError
+from trailfold.storage.base import Storage
+from trailfold.storage.shared_record import SharedRecord
+from trailfold.warehouse.names import pending_prefix, schema_object, stage_prefix, target_name
+from trailfold.warehouse.schema import Admitted, Column, Schema
+from trailfold.warehouse.stage_file import StageFile, encode_stage
+
+
+class StageTarget:
+    name = "warehouse"
+
+    def __init__(self, state: Storage, settings: Settings) -> None:
+        self._state = state
+        self._settings = settings
+
+    def write(self, batch: Batch) -> list[DeadLetter]:
+        target = target_name(batch.table)
+        # The schema makes room first, so that a merge can never meet a value that it would round.
+        schema = SharedRecord(self._state, schema_object(target), Schema)
+        columns = schema.update(lambda current: self._admit(batch, current))
+
+        states, letters = self._without_misfits(batch, columns)
+        data, digest = encode_stage(len(columns), _records(states, columns))
+        name = StageFile(*batch.span, batch.truncated, digest).name
+        self._state.write(stage_prefix(target) + name, data)
+        self._state.write(pending_prefix(target) + name, b"")
+        return letters
+
+    def _admit(self, batch: Batch, schema: Schema) -> list[tuple[Column, Admitted]]:
+        schema.table = schema.table or batch.table
+        schema.key = schema.key or batch.key
+        if schema.table != batch.table:
+            raise TableError(
+                f"{batch.table} and {schema.table} both give the table {target_name(batch.table)}",
+                "Rename one of them in the Replicat's MAP",
+            )
+        if batch.key and schema.key != batch.key:
+            raise TableError(*changed_key(batch.table, schema.key, batch.key))
+        schema.add_columns([*batch.columns, *batch.key])
+
+        declared = self._settings.table(batch.table).declared_types()
+        images = {key: state.values for key, state in batch.rows.items()}
+        key_images = {key: image or batch.deletes[key].image for key, image in images.items()}
+        columns = []
+        for column in schema.columns:
+            source = column.source
+            holders = (key_images if column.is_key else images).items()
+            values = {key: v for key, image in holders if (v := image.get(source)) is not None}
+            admitted = column.admit(values, declared.get(source), batch.types.get(source))
+            columns.append((column, admitted))
+        return columns
+
+    def _without_misfits(
+        self, batch: Batch, columns: list[tuple[Column, Admitted]]
+    ) -> tuple[dict[str, RowState], list[DeadLetter]]:
+        states = dict(batch.rows)
+        letters = {}
+        for column, admitted in columns:
+            for key, misfit in admitted.misfits.items():
+                row = batch.rows[key]
+                if row.values and row.position(column.source) > batch.truncated:
+                    reason = (
+                        f"the value of {column.source} {misfit}. Correct the value, or declare "
+                        "the column as a string and apply the chunk again"
+                    )
+                    letters[key] = batch.dead_letter(self.name, key, row, reason, column.source)
+                # No row can have a key that does not fit. Otherwise the floor still counts, so
+                # that a rejected insert does not undo the delete before it.
+                if column.is_key:
+                    states.pop(key, None)
+                elif key in states:
+                    states[key] = (
+                        RowState.deleted(row.floor)
+                        if key in letters
+                        else row.above(batch.truncated)
+                    )
+        return states, list(letters.values())
+
+
+def _records(
+    states: dict[str, RowState], columns: list[tuple[Column, Admitted]]
+) -> Iterable[tuple[str | None, ...]]:
+    rows = states.values()
+    fields: list[Iterable[str | None]] = [[row.floor for row in rows]]
+    for column, admitted in columns:
+        source = column.source
+        fields.append(map(admitted.literals.get, states))
+        fields.append(
+            [
+                row.positions.get(source, row.base) if source in row.values else NOWHERE
+                for row in rows
+            ]
+        )
+    return zip(*fields, strict=True)
