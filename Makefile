@@ -14,7 +14,7 @@ test: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/pytest
 
-bench: $(VENV)/.local
+bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.orders
 	$(BIN)/python -m benchmarks.shapes
 

@@ -64,7 +64,7 @@ def shop_chunks(log: Sequence[Mapping[str, Any]], cuts: int, seed: int) -> dict[
             chunks[f"SHOP_{number:04}.json"] = json_chunk(log[start:end])
             continue
         for name, table in TABLES.items():
-            if records := [record for record in log[start:end] if record["table"] == name]:
+            if records := [record for record in log[start:end] if record["table"].endswith(name)]:
                 types = {c: _SHOP_TYPES.get(kind, "string") for c, kind in table.columns.items()}
                 chunks[f"{name}_{number:04}.avro"] = avro_op_chunk(records, types)
     return chunks

@@ -45,7 +45,10 @@ class SailEngine:
         self._running.callback(server.stop)
         _, port = server.listening_address
         spark = SparkSession(f"sc://127.0.0.1:{port}")
+        # Reattaching is for networks. Its background calls would outlive the server, and complain.
+        spark.client.disable_reattachable_execute()
         self._running.callback(spark.stop)
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
         return spark
 
     @contextmanager

@@ -9,7 +9,8 @@ from trailfold.changes.values import TIME_TEXT, MisfitError, Value, as_number, i
 
 Field: TypeAlias = dict[str, Any]
 
-_FRACTIONS = "".join(f"[.{'S' * digits}]" for digits in (6, 9, 3, 8, 7, 5, 4, 2, 1))
+# Longest first: a shorter pattern would match the start of a longer fraction.
+_FRACTIONS = "".join(f"[.{'S' * digits}]" for digits in range(9, 0, -1))
 _TIME_FORMAT = f"uuuu-MM-dd[ ][:]HH:mm:ss{_FRACTIONS}[ ][VV]||strict_date_optional_time"
 _DOUBLE_DIGITS = 15
 _LONG_DIGITS = 18

@@ -26,14 +26,18 @@ def read_index(client: Client, path: str) -> Index:
 def open_index(client: Client, name: str, definition: dict[str, Any]) -> Index:
     """The index or alias called `name`. The user's templates apply if it has to be created."""
     path = quote(name, safe="")
-    try:
-        return read_index(client, path)
-    except RefusedError as error:
-        if error.failure.status != HTTPStatus.NOT_FOUND:
-            raise
-    try:
-        client.request("PUT", f"/{path}", definition)
-    except RefusedError as error:
-        if error.failure.kind != "resource_already_exists_exception":
-            raise
-    return read_index(client, path)
+    backoff = client.backoff()
+    while True:
+        try:
+            return read_index(client, path)
+        except RefusedError as error:
+            if error.failure.status != HTTPStatus.NOT_FOUND:
+                raise
+        try:
+            client.request("PUT", f"/{path}", definition)
+            return read_index(client, path)
+        except RefusedError as error:
+            if error.failure.kind != "resource_already_exists_exception":
+                raise
+            # Another worker made it, and it may not be published yet.
+            backoff.wait(error.failure)

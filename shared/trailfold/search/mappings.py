@@ -30,6 +30,7 @@ class Column(NamedTuple):
 def map_columns(client: Client, index: Index, columns: Mapping[str, Column]) -> Index:
     """The index with every column mapped that can be. Keyed by field name."""
     _require_whole_source(index)
+    backoff = client.backoff()
     while additions := _additions(index.mapping, columns):
         refusal = None
         try:
@@ -38,13 +39,17 @@ def map_columns(client: Client, index: Index, columns: Mapping[str, Column]) -> 
             refusal = error.failure
         # Another worker may have mapped the same column, from other values. Its choice stands.
         latest = read_index(client, index.path)
-        if latest.mapping == index.mapping:
+        if latest.mapping != index.mapping:
+            index = latest
+        elif refusal and refusal.reason.lower().startswith(("mapper [", "mapper for [")):
+            # The loser of that race can be told before the winner's choice is published.
+            backoff.wait(refusal.reason)
+        else:
             raise TableError(
                 f"{index.path} does not take a mapping for {', '.join(list(additions)[:5])}: "
                 f"{refusal and (refusal.reason or refusal)}",
                 "Correct the index's settings or map the columns yourself",
             )
-        index = latest
     return index
 
 

@@ -1,0 +1,100 @@
+import os
+from uuid import uuid4
+
+import pytest
+from hypothesis import settings
+from opensearchpy import OpenSearch
+
+from tests.support.oci_server import running_object_storage
+from tests.support.proxy import running_proxy
+from tests.support.site import Site
+from trailfold.local.opensearch import running_opensearch
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# No SDK may find a real account, or look for a metadata service.
+for name in [name for name in os.environ if name.startswith(("AWS_", "OCI_", "TRAILFOLD_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="test",
+    AWS_SECRET_ACCESS_KEY="test",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    TRAILFOLD_OCI_ENDPOINT="http://127.0.0.1:9",
+)
+
+
+@pytest.fixture(scope="session")
+def opensearch():
+    with running_opensearch() as url:
+        # With no memory of deletes on the server, only trailfold's own can keep a row deleted.
+        OpenSearch(url).indices.put_template(
+            name="forgetful",
+            body={
+                "index_patterns": ["t*"],
+                "settings": {"gc_deletes": "0s", "number_of_replicas": 0},
+            },
+        )
+        yield url
+
+
+@pytest.fixture
+def schema():
+    return f"T{uuid4().hex[:8].upper()}"
+
+
+@pytest.fixture
+def search(tmp_path, schema, opensearch):
+    return Site(tmp_path, schema, opensearch=opensearch)
+
+
+@pytest.fixture
+def warehouse(tmp_path, schema):
+    return Site(tmp_path, schema, warehouse=True)
+
+
+@pytest.fixture
+def both(tmp_path, schema, opensearch):
+    return Site(tmp_path, schema, opensearch=opensearch, warehouse=True)
+
+
+@pytest.fixture(params=["search", "warehouse"])
+def site(request):
+    """Each target in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def proxy(search, opensearch):
+    """Stands between `search` and its cluster."""
+    with running_proxy(opensearch) as running:
+        search.settings.opensearch.url = running.url
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3():
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
+    server.start()
+    os.environ["AWS_ENDPOINT_URL"] = "http://{}:{}".format(*server.get_host_and_port())
+    yield boto3.client("s3")
+    server.stop()
+
+
+@pytest.fixture
+def s3_bucket(s3):
+    name = f"bucket-{uuid4().hex[:8]}"
+    s3.create_bucket(Bucket=name)
+    return name
+
+
+@pytest.fixture(scope="session")
+def object_storage(tmp_path_factory):
+    with running_object_storage(tmp_path_factory.mktemp("oci")) as server:
+        os.environ.update(server.environment)
+        yield server

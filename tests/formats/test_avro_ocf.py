@@ -1,0 +1,94 @@
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.decoding import blocks, decode, in_table
+from tests.support.records import delete, insert, record, update
+from trailfold.changes.change import Op
+from trailfold.errors import ChunkError
+from trailfold.local.file_writer import avro_op_chunk, avro_row_chunk
+
+TYPES = {"ID": "long", "A": "string", "B": "double"}
+
+
+def test_the_operation_layout_keeps_missing_null_and_value_apart():
+    records = in_table(insert(1, 1, A="a", B=None), update(2, 1, A=None), delete(3, 1))
+    changes = decode(avro_op_chunk(records, TYPES))
+    assert [(c.op, c.before, c.after) for c in changes] == [
+        (Op.INSERT, {}, {"ID": 1, "A": "a", "B": None}),
+        (Op.UPDATE, {}, {"ID": 1, "A": None}),
+        (Op.DELETE, {"ID": 1}, {}),
+    ]
+    assert (changes[0].table.name, changes[0].table.key) == ("S.T", ("ID",))
+
+
+@pytest.mark.parametrize("layout", [avro_op_chunk, avro_row_chunk])
+@pytest.mark.parametrize(
+    ("avro", "written", "read", "declared"),
+    [
+        ("int", -(2**31), -(2**31), "int"),
+        ("long", 2**63 - 1, 2**63 - 1, "bigint"),
+        ("double", 0.1, 0.1, "double"),
+        ("double", float("nan"), "NaN", "double"),
+        ("boolean", False, False, "boolean"),
+        ("bytes", b"\x00\xff", b"\x00\xff", "binary"),
+        ("string", "a\x00é", "a\x00é", "None"),
+        (
+            {"type": "bytes", "logicalType": "decimal", "precision": 38, "scale": 3},
+            Decimal("9" * 35 + ".125"),
+            Decimal("9" * 35 + ".125"),
+            "decimal(38,3)",
+        ),
+        (
+            {"type": "long", "logicalType": "timestamp-micros"},
+            datetime(9999, 12, 31, 23, 59, 59, 999_999, UTC),
+            "9999-12-31 23:59:59.999999",
+            "timestamp",
+        ),
+        ({"type": "int", "logicalType": "date"}, date(1, 1, 1), "0001-01-01", "date"),
+    ],
+)
+def test_each_type_arrives_whole(layout, avro, written, read, declared):
+    [change] = decode(layout(in_table(insert(1, 1, A=written)), {"ID": "long", "A": avro}))
+    assert change.after == {"ID": 1, "A": read}
+    assert str(change.table.types.get("A")) == declared
+
+
+@pytest.mark.parametrize(
+    "records",
+    [[update(1, 1, A="a")], [delete(1, 2), insert(1, 1, A="a")]],
+    ids=["update", "key change"],
+)
+def test_a_null_in_a_row_update_is_refused_until_a_setting_says_what_it_means(records):
+    data = avro_row_chunk(in_table(*records), TYPES)
+    with pytest.raises(ChunkError, match=r"null in B.*null_in_update"):
+        decode(data)
+    assert decode(data, null_in_update="null")[-1].after == {"ID": 1, "A": "a", "B": None}
+    assert decode(data, null_in_update="missing")[-1].after == {"ID": 1, "A": "a"}
+
+
+def test_the_row_layout_needs_no_setting_for_what_is_not_ambiguous():
+    records = [insert(1, 1), update(2, 1, A="a", B=1.0), delete(3, 1), record("T", 4)]
+    changes = decode(avro_row_chunk(in_table(*records), TYPES))
+    assert [change.op for change in changes] == list("IUDT")
+    assert changes[2].before["ID"] == 1
+
+
+LONG = avro_op_chunk(in_table(*(insert(n, n, A="x" * 50) for n in range(1, 1000))), TYPES)
+
+
+def test_a_cut_off_file_names_the_offset_after_its_whole_blocks_were_delivered():
+    delivered = []
+    with pytest.raises(ChunkError, match=r"byte \d{6}, after \d+ records.*cut off"):
+        delivered.extend(change for block in blocks(LONG[:-100]) for change in block.changes)
+    assert 500 < len(delivered) < 999
+
+
+@given(st.integers(0, 2000), st.binary(min_size=1, max_size=3))
+def test_damage_gives_a_chunk_error_and_never_a_crash(at, noise):
+    with suppress(ChunkError):
+        assert len(decode(LONG[:at] + noise + LONG[at + len(noise) :])) == 999

@@ -1,0 +1,157 @@
+from decimal import Decimal
+
+import pytest
+
+from tests.support.records import delete, insert, update
+
+
+def test_a_delete_creates_the_index_under_the_tables_name(search):
+    search.apply([delete(1, 1) | {"table": f"{search.schema}.C##APP.Items"}])
+    assert search.request("GET", f"/{search.schema.lower()}_c__app_items/_count")["count"] == 0
+
+
+def test_text_is_searched_and_exact_values_are_filtered_and_aggregated(search):
+    long = "word " * 200
+    search.apply([insert(1, 1, A="Red Fox"), insert(2, 2, A="Red Fox"), insert(3, 3, A=long)])
+    assert search.found({"match": {"A": "fox"}}) == ["1", "2"]
+    assert search.found({"term": {"A.keyword": long}}) == ["3"]
+    body = {"aggs": {"a": {"terms": {"field": "A.keyword", "size": 1}}}}
+    [top] = search.request("POST", f"/{search.index}/_search", body)["aggregations"]["a"]["buckets"]
+    assert top == {"key": "Red Fox", "doc_count": 2}
+
+
+def test_each_number_is_found_by_its_own_value(search):
+    big = 12345678901234568
+    search.deliver([insert(1, big, A=0)], [insert(2, big + 1, A=Decimal("0.5"))])
+    assert search.found({"term": {"ID": big + 1}}) == [str(big + 1)]
+    assert search.found({"term": {"A": 0}}) == [str(big)]
+    assert search.found({"range": {"A": {"gt": 0.25}}}) == [str(big + 1)]
+
+
+def test_numbers_too_wide_for_a_double_get_an_exact_subfield(search):
+    search.deliver([insert(1, 1, A=1)], [insert(2, 2, A=10**20), insert(3, 3, A=10**20 + 1)])
+    assert search.found({"term": {"A.keyword": str(10**20 + 1)}}) == ["3"]
+
+
+def test_times_in_any_spelling_answer_ranges(search):
+    times = [
+        "0001-01-01 00:00:00",
+        "2020-05-13:15:40:19",
+        "2020-05-13 15:40:19.67",
+        "2020-05-13 15:40:19.670000000",
+        "2020-05-13T15:40:19.670Z",
+        "2020-05-13 17:40:19.670000 +02:00",
+        "9999-12-31 23:59:59.999999",
+    ]
+    search.apply([insert(n, n, AT=time) for n, time in enumerate(times, start=1)])
+
+    def within(**bounds):
+        return "".join(search.found({"range": {"AT": bounds}}))
+
+    assert within(gte="0001-01-01", lte="9999-12-31") == "1234567"
+    assert within(gt="2020-05-13T15:40:19.5", lt="2020-05-13 15:40:20") == "3456"
+
+
+def test_text_in_a_column_that_began_with_dates_is_searchable(search):
+    search.deliver([insert(1, 1, A="2024-01-01")], [insert(2, 2, A="next week")])
+    assert search.found({"multi_match": {"query": "week", "lenient": True}}) == ["2"]
+    assert search.found({"term": {"A.keyword": "next week"}}) == ["2"]
+
+
+def test_awkward_column_names_are_all_kept_and_distinct(search):
+    fields = {
+        **{name: name for name in ("A", "a", "AMT$", "PCT%", "two words")},
+        "A.B": "A%2EB",
+        "A%2EB": "A%252EB",
+        "NO.": "NO%2E",
+        "_id": "%5Fid",
+        "_trail": "%5Ftrail",
+    }
+    search.deliver([insert(1, 1, **{c: c for c in fields})], [update(2, 1, **{"A.B": "A.B"})])
+    search.assert_holds({"ID": 1, **{field: column for column, field in fields.items()}})
+
+
+def create(search, **mappings):
+    search.request("PUT", f"/{search.index}", {"mappings": mappings})
+
+
+@pytest.mark.parametrize(
+    ("field", "good", "bad"),
+    [
+        ({"type": "integer"}, 5, Decimal("5.5")),
+        ({"type": "byte"}, 127, 128),
+        ({"type": "long", "ignore_malformed": True}, 1, 2**63),
+        ({"type": "double"}, Decimal("1.5"), ""),
+        ({"type": "boolean"}, True, ""),
+        ({"type": "ip"}, "127.0.0.1", "nowhere"),
+        ({"type": "keyword"}, "short", "long" * 10_000),
+        ({"type": "date", "format": "dd/MM/yyyy"}, "31/01/2020", "31/02/2020"),
+    ],
+    ids=lambda value: value["type"] if isinstance(value, dict) else "",
+)
+def test_a_users_mapping_stands_and_what_does_not_fit_it_is_a_dead_letter(search, field, good, bad):
+    create(search, properties={"A": field})
+    search.apply([insert(1, 1, A=bad), insert(2, 2, A=good)])
+    search.assert_holds({"ID": 2, "A": good})
+    assert search.fields()["A"] == field
+    assert [letter["row"]["values"]["A"] for letter in search.letters()] == [bad]
+
+
+def test_goldengates_times_reach_a_plain_date_field(search):
+    create(search, properties={"AT": {"type": "date"}})
+    search.apply([insert(1, 1, AT="1994-09-30:15:33:00.123456789")])
+    search.assert_holds({"ID": 1, "AT": "1994-09-30T15:33:00.123456789"})
+
+
+def test_a_users_template_and_its_dynamic_rules_apply(search):
+    rules = [
+        {"codes": {"match": "*_CODE", "mapping": {"type": "keyword"}}},
+        {"whole": {"match_mapping_type": "long", "unmatch": "ID", "mapping": {"type": "short"}}},
+    ]
+    mappings = {"dynamic_templates": rules, "properties": {"A": {"type": "keyword"}}}
+    template = {"settings": {"number_of_shards": 2}, "mappings": mappings}
+    body = {"index_patterns": [search.index], "template": template}
+    search.request("PUT", f"/_index_template/{search.index}", body)
+
+    search.apply([insert(1, 1, A="a", ZIP_CODE="z", N=1, B="b"), insert(2, 2, N=Decimal("1.5"))])
+
+    types = {name: field["type"] for name, field in search.fields().items()}
+    assert types == {
+        "A": "keyword",
+        "ZIP_CODE": "keyword",
+        "N": "short",
+        "ID": "long",
+        "B": "text",
+        "_trail": "object",
+    }
+    assert [letter["key"] for letter in search.letters()] == ["2"]
+
+
+def test_a_strict_mapping_gains_no_columns(search):
+    create(search, dynamic="strict", properties={"ID": {"type": "long"}})
+    search.apply([insert(1, 1), insert(2, 2, A="a")])
+    search.assert_holds({"ID": 1})
+    assert "strict" in search.letters()[0]["reason"]
+
+
+def test_an_index_that_drops_part_of_the_source_is_refused(search):
+    create(search, _source={"excludes": ["A"]})
+    [error] = search.try_apply([insert(1, 1)]).errors()
+    assert "_source" in error
+
+
+def test_a_mapping_that_the_index_refuses_fails_the_chunk_and_makes_no_letters(search):
+    search.request("PUT", f"/{search.index}", {"settings": {"mapping.total_fields.limit": 3}})
+    [error] = search.try_apply([insert(1, 1, A="a", B="b")]).errors()
+    assert "Limit of total fields" in error
+    assert search.letters() == []
+
+
+def test_declared_types_decide_the_mapping(search):
+    search.declare(ID="string", A="bigint", B="binary")
+    search.apply([insert(1, 1, A=1, B="AP8=")])
+    assert [search.fields()[name]["type"] for name in ("ID", "A", "B")] == [
+        "text",
+        "long",
+        "binary",
+    ]

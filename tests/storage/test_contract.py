@@ -1,0 +1,96 @@
+"""One contract for every back end."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.oci_server import NAMESPACE
+from trailfold.config.settings import Settings
+from trailfold.errors import StorageError, TableError
+from trailfold.pipeline.chunk import find_chunks
+from trailfold.storage.locations import open_storage
+from trailfold.storage.shared_record import SharedRecord, Stored
+
+
+@pytest.fixture(params=["folder", "s3", "oci"])
+def root(request, tmp_path):
+    if request.param == "s3":
+        return f"s3://{request.getfixturevalue('s3_bucket')}/root"
+    if request.param == "oci":
+        return f"oci://{request.getfixturevalue('object_storage').new_bucket()}@{NAMESPACE}/root"
+    return str(tmp_path / "root")
+
+
+@pytest.fixture
+def storage(root):
+    return open_storage(root)
+
+
+@pytest.mark.parametrize("name", ["a b+c=1.json", "deep/é%20#?/x"])
+@pytest.mark.parametrize("data", [b"", bytes(range(256)) * 10_000], ids=["empty", "large"])
+def test_what_was_written_is_read_streamed_and_listed(storage, name, data):
+    storage.write(name, data)
+    assert storage.read(name).data == data
+    assert b"".join(storage.stream(name)) == data
+    assert list(storage.entries("")) == [(name, len(data))]
+
+
+def test_an_absent_object_reads_as_none_but_fails_a_stream(storage):
+    storage.write("gone", b"x")
+    storage.delete("gone")
+    storage.delete("gone")
+    assert storage.read("gone") is None
+    with pytest.raises(StorageError, match="root/gone"):
+        list(storage.stream("gone"))
+
+
+def test_a_listing_is_sorted_whole_and_keeps_to_its_prefix(storage):
+    names = [f"a/{number}" for number in range(8)]
+    for name in [*reversed(names), "ab/1"]:
+        storage.write(name, b"x")
+    assert [entry.name for entry in storage.entries("a/")] == names
+    assert list(storage.entries("none/")) == []
+
+
+def test_a_conditional_write_loses_to_any_write_in_between(storage):
+    assert storage.write_if("x", b"1", None)
+    assert not storage.write_if("x", b"2", None)
+    etag = storage.read("x").etag
+    assert storage.write_if("x", b"3", etag)
+    assert not storage.write_if("x", b"4", etag)
+    assert storage.read("x").data == b"3"
+
+
+def test_a_path_finds_one_chunk_or_all_under_it_but_nothing_of_ours(storage, root):
+    for name in ("in/1", "in/2", "in/3.tmp", "in/state/x", "inner"):
+        storage.write(name, b"{}")
+    settings = Settings(state=f"{root}/in/state/")
+
+    def found(path):
+        return [chunk.location for chunk in find_chunks(f"{root}/{path}", settings)]
+
+    assert found("in") == found("in/") == [f"{root}/in/1", f"{root}/in/2"]
+    assert found("in/2") == [f"{root}/in/2"]
+
+
+def test_a_missing_bucket_is_an_error_and_not_an_absent_object(s3, object_storage):
+    for root in ("s3://no-such-bucket", f"oci://no-such-bucket@{NAMESPACE}"):
+        with pytest.raises(StorageError, match="no-such-bucket"):
+            open_storage(root).read("x")
+
+
+class Tally(Stored):
+    seen: list[int] = []
+
+
+def test_workers_that_share_a_record_lose_no_update(tmp_path):
+    record = SharedRecord(open_storage(str(tmp_path)), "tally", Tally)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda n: record.update(lambda tally: tally.seen.append(n)), range(40)))
+    assert sorted(record.read().seen) == list(range(40))
+
+
+def test_a_record_of_a_later_format_is_refused(tmp_path):
+    (tmp_path / "tally").write_text('{"format": 2, "seen": "anything"}')
+    with pytest.raises(TableError, match="format 2"):
+        SharedRecord(open_storage(str(tmp_path)), "tally", Tally).read()

@@ -1,0 +1,126 @@
+import time
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import pyarrow
+import pytest
+from deltalake import write_deltalake
+
+from tests.support.records import insert, update
+from tests.support.site import Site
+from trailfold.local.file_writer import avro_op_chunk
+from trailfold.pipeline.merge import merge_tick
+
+
+def test_a_table_has_the_sources_columns_and_nothing_else(warehouse):
+    warehouse.deliver([insert(1, 1, N=1, S="2024-01-01", F=True, LATER=None)])
+    assert warehouse.column_types() == {
+        "ID": "long",
+        "N": "decimal(38,18)",
+        "S": "string",
+        "F": "boolean",
+        "LATER": "string",
+    }
+    warehouse.deliver([update(2, 1, LATER=False, NEW="n")])
+    assert [warehouse.column_types()[name] for name in ("LATER", "NEW")] == ["boolean", "string"]
+
+
+def test_awkward_column_names_are_all_kept_and_distinct(warehouse):
+    names = {"A": "A", "a": "a_2", "A.B": "A_B", "AMT$": "AMT$", "x` --": "x____", "floor": "floor"}
+    warehouse.deliver([insert(1, 1)], [update(2, 1, **{column: column for column in names})])
+    warehouse.assert_holds({"ID": 1, **{name: column for column, name in names.items()}})
+
+
+def test_awkward_paths_and_table_names_stay_inside_the_warehouse(tmp_path):
+    site = Site(tmp_path / "my data [1] é", "C##APP", warehouse=True)
+    site.deliver([insert(1, 1) | {"table": "C##APP./it's a `t`"}])
+    site.assert_holds({"ID": 1}, table="c##app._it's a `t`")
+    assert [path.name for path in tmp_path.iterdir()] == ["my data [1] é"]
+
+
+def test_a_whole_key_widens_for_a_fraction(warehouse):
+    warehouse.deliver([insert(1, 1, A=1)], [insert(2, Decimal("1.5"), A=2), update(3, 1, A=3)])
+    warehouse.assert_holds({"ID": 1, "A": 3}, {"ID": Decimal("1.5"), "A": 2})
+
+
+def test_an_avro_column_follows_its_schema_when_it_is_widened(warehouse):
+    def chunk(id_, value, avro_type):
+        return avro_op_chunk(
+            warehouse.named([insert(id_, id_, A=value)]), {"ID": "int", "A": avro_type}
+        )
+
+    warehouse.deliver(chunk(2, 2, "int"), chunk(3, 2**40, "long"), chunk(1, 1, "int"))
+    warehouse.assert_holds({"ID": 1, "A": 1}, {"ID": 2, "A": 2}, {"ID": 3, "A": 2**40})
+    assert warehouse.column_types()["A"] == "long"
+
+
+def test_a_number_past_38_digits_is_a_dead_letter_whose_remedy_works(warehouse):
+    third = "0." + "3" * 40
+    chunk = warehouse.upload([insert(2, 2, A=Decimal(third)), insert(3, 3, A=100)])
+    warehouse.deliver([insert(1, 1, A=Decimal("1.50"))], chunk)
+    warehouse.assert_holds({"ID": 1, "A": Decimal("1.5")}, {"ID": 3, "A": 100})
+    assert "38 digits" in warehouse.letters()[0]["reason"]
+
+    warehouse.declare(A="string")
+    warehouse.deliver(chunk)
+    warehouse.assert_holds({"ID": 1, "A": "1.5"}, {"ID": 2, "A": third}, {"ID": 3, "A": "100"})
+
+
+@pytest.mark.parametrize(
+    ("declared", "good", "stored", "bad"),
+    [
+        ("int", -(2**31), -(2**31), 2**31),
+        ("bigint", Decimal("5.0"), 5, Decimal("5.5")),
+        ("decimal(5,2)", "999.99", Decimal("999.99"), Decimal("1.001")),
+        ("decimal(38,0)", Decimal("1E+37"), 10**37, Decimal("1E+5000")),
+        ("double", Decimal("0.1"), 0.1, 2**53 + 1),
+        ("double", "-Infinity", float("-inf"), Decimal("1E+400")),
+        ("boolean", "true", True, 1),
+        ("binary", "AP8=", b"\x00\xff", "not base64"),
+        ("timestamp", "2020-01-01:02:00:00 +02:00", datetime(2020, 1, 1, tzinfo=UTC), "2020-02-30"),
+        (
+            "timestamp",
+            "2020-01-01",
+            datetime(2020, 1, 1, tzinfo=UTC),
+            "2020-01-01 00:00:00.0000001",
+        ),
+        ("date", "2020-01-01 00:00:00", datetime(2020, 1, 1).date(), "2020-01-01 00:00:01"),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+def test_a_value_is_never_rounded_or_made_null_to_fit(warehouse, declared, good, stored, bad):
+    warehouse.declare(A=declared)
+    warehouse.deliver([insert(1, 1, A=bad), insert(2, 2, A=good)])
+    warehouse.assert_holds({"ID": 2, "A": stored})
+    assert [letter["key"] for letter in warehouse.letters()] == ["1"]
+
+
+def test_the_machines_time_zone_moves_no_timestamp(warehouse, monkeypatch):
+    warehouse.declare(AT="timestamp")
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "Asia/Tokyo")
+        time.tzset()
+        warehouse.deliver([insert(1, 1, AT="2020-01-01 12:00:00")])
+    time.tzset()
+    warehouse.assert_holds({"ID": 1, "AT": datetime(2020, 1, 1, 12, tzinfo=UTC)})
+
+
+def test_a_declared_type_that_cannot_hold_what_was_staged_is_refused(warehouse):
+    warehouse.deliver([insert(1, 1, A=Decimal("1.5"))])
+    warehouse.declare(A="int")
+    [error] = warehouse.try_apply([insert(2, 2, A=2)]).errors()
+    assert "A is declared as int" in error
+
+
+def test_someone_elses_table_keeps_its_types_and_waits_rather_than_round(warehouse):
+    integers = pyarrow.array([1, 2], pyarrow.int32())
+    write_deltalake(warehouse.table_folder(), pyarrow.table({"id": integers, "a": integers}))
+    warehouse.deliver([update(1, 1, A=10)])
+    warehouse.assert_holds({"id": 1, "a": 10}, {"id": 2, "a": 2})
+
+    other = insert(3, 1) | {"table": f"{warehouse.schema}.OTHER"}
+    warehouse.apply([update(2, 2, A=Decimal("2.5")), other])
+    report = merge_tick(warehouse.settings)
+    assert "column a is int" in report.errors[0]
+    assert list(report.merged) == [f"{warehouse.schema.lower()}.other"]
+    warehouse.assert_holds({"id": 1, "a": 10}, {"id": 2, "a": 2})

@@ -1,0 +1,165 @@
+"""Plans, leases and crashes, on the real engine."""
+
+import shutil
+import subprocess
+import sys
+
+import fastavro
+import pytest
+
+from tests.support.records import delete, insert, truncate, update
+from trailfold.errors import StorageError, TableError
+from trailfold.local.sail import SailEngine, SailSession
+from trailfold.pipeline.merge import merge_tick
+from trailfold.storage.folder import FolderStorage
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The number of stage files in each MERGE."""
+    sizes, stage_view = [], SailSession.stage_view
+
+    def counting(self, storage, files, fields):
+        sizes.append(len(files))
+        return stage_view(self, storage, files, fields)
+
+    monkeypatch.setattr(SailSession, "stage_view", counting)
+    return sizes
+
+
+def before_next_merge(monkeypatch, action):
+    run = SailSession.run
+
+    def intercept(self, statement):
+        if statement.startswith("MERGE"):
+            monkeypatch.setattr(SailSession, "run", run)
+            action()
+        run(self, statement)
+
+    monkeypatch.setattr(SailSession, "run", intercept)
+
+
+def test_a_backlog_with_a_truncate_is_one_commit(warehouse):
+    warehouse.deliver([insert(1, 1)])
+    commits = warehouse.table_folder() / "_delta_log"
+    before = len(list(commits.glob("*.json")))
+    for chunk in ([insert(4, 4)], [truncate(3)], [insert(2, 2)]):
+        warehouse.apply(chunk)
+    warehouse.merge()
+    assert len(list(commits.glob("*.json"))) == before + 1
+    warehouse.assert_holds({"ID": 4})
+
+
+def test_a_late_chunk_replays_what_follows_it_and_nothing_before(warehouse, plans):
+    warehouse.deliver(*([update(pos, 1, A=pos)] for pos in (1, 2, 4, 5, 3)))
+    assert plans == [1, 1, 1, 1, 3]
+    warehouse.assert_holds({"ID": 1, "A": 5})
+
+
+def test_an_idle_tick_starts_no_engine(warehouse, monkeypatch):
+    warehouse.deliver([insert(1, 1)])
+    monkeypatch.delattr(SailEngine, "attempt")
+    assert warehouse.merge().merged == {}
+
+
+def test_a_repeat_stages_the_same_plain_avro_file(warehouse):
+    chunk = warehouse.upload([insert(10, 1, A="a"), update(11, 1, B=None), delete(12, 2)])
+    warehouse.apply(chunk)
+    warehouse.apply(chunk)
+    [path] = (warehouse.root / "state" / "stage").rglob("*.avro")
+    assert path.name.startswith("v1-01502100-01502121--")
+    with path.open("rb") as file:
+        assert [list(record.values()) for record in fastavro.reader(file)] == [
+            ["01502100", "1", "01502111", "a", "01502101", None, "01502111"],
+            ["01502120", "2", "", None, "", None, ""],
+        ]
+
+
+def test_a_deleted_table_is_built_again_from_the_stage(warehouse):
+    warehouse.deliver([insert(1, 1)])
+    shutil.rmtree(warehouse.table_folder())
+    warehouse.deliver([insert(2, 2)])
+    warehouse.assert_holds({"ID": 1}, {"ID": 2})
+
+
+def test_an_overlapping_timer_leaves_the_table_to_the_lease_holder(warehouse, monkeypatch):
+    warehouse.apply([insert(1, 1)])
+    reports = []
+
+    def overlap():
+        warehouse.apply([insert(2, 2)])
+        reports.append(merge_tick(warehouse.settings))
+
+    before_next_merge(monkeypatch, overlap)
+    warehouse.merge()
+    assert reports[0].busy == [warehouse.table.lower()]
+    warehouse.merge()
+    warehouse.assert_holds({"ID": 1}, {"ID": 2})
+
+
+def test_a_merge_that_hangs_and_commits_late_is_put_right_by_the_next_tick(warehouse, monkeypatch):
+    warehouse.settings.warehouse.lease_seconds = 0.001
+    warehouse.deliver([insert(1, 9)])
+    warehouse.apply([insert(2, 1, A=1), insert(3, 2, A=1)])
+    before_next_merge(monkeypatch, lambda: warehouse.deliver([update(4, 1, A=4)], [delete(5, 2)]))
+
+    merge_tick(warehouse.settings)
+    warehouse.assert_holds({"ID": 9}, {"ID": 1, "A": 1}, {"ID": 2, "A": 1})
+
+    warehouse.merge()
+    warehouse.assert_holds({"ID": 9}, {"ID": 1, "A": 4})
+    assert warehouse.merge().merged == {}
+
+
+def test_a_failed_plan_is_made_again_with_what_was_staged_since(warehouse, monkeypatch):
+    def fail():
+        raise TableError("the engine failed", "Try again")
+
+    warehouse.apply([insert(1, 1)])
+    before_next_merge(monkeypatch, fail)
+    assert len(merge_tick(warehouse.settings).errors) == 1
+    warehouse.deliver([insert(2, 2)])
+    warehouse.assert_holds({"ID": 1}, {"ID": 2})
+
+
+def test_a_killed_merge_does_not_hold_its_lease(warehouse):
+    warehouse.apply([insert(1, 1)])
+    program = (
+        "import os, sys; from trailfold.cli.main import main; from trailfold.local import sail\n"
+        "sail.SailSession.stage_view = lambda *_: os._exit(9)\n"
+        "main(sys.argv[1:])"
+    )
+    places = ["--warehouse", warehouse.settings.warehouse.path, "--state", warehouse.settings.state]
+    assert subprocess.run([sys.executable, "-c", program, "merge", *places]).returncode == 9
+    warehouse.merge()
+    warehouse.assert_holds({"ID": 1})
+
+
+def test_a_crash_at_any_write_to_the_state_is_made_good_by_a_repeat(warehouse, monkeypatch):
+    writes_left = None
+
+    def mortal(operation):
+        def attempt(*arguments):
+            nonlocal writes_left
+            if writes_left == 0:
+                raise StorageError("crashed", "Try again")
+            writes_left = writes_left and writes_left - 1
+            return operation(*arguments)
+
+        return attempt
+
+    for name in ("write", "delete"):
+        monkeypatch.setattr(FolderStorage, name, mortal(getattr(FolderStorage, name)))
+    for survived in range(50):
+        warehouse.table = f"{warehouse.schema}.RUN{survived}"
+        warehouse.deliver([insert(1, 1, A=1), insert(2, 2, A=2), update(9, 1, A=9)])
+        chunk = warehouse.upload([update(4, 1, A=4, B=4), delete(5, 2), insert(20, 3, A=3)])
+        writes_left = survived
+        unfinished = warehouse.try_apply(chunk).failures
+        crashed = merge_tick(warehouse.settings).errors or unfinished
+        writes_left = None
+        warehouse.deliver([update(15, 3, A=0)], *([chunk] if unfinished else []))
+        warehouse.assert_holds({"ID": 1, "A": 9, "B": 4}, {"ID": 3, "A": 3})
+        if not crashed:
+            break
+    assert 5 < survived < 49
