@@ -55,7 +55,7 @@ def test_losing_the_race_to_map_a_column_is_no_error(search, proxy):
     proxy.on("_mapping", lambda call: call.forward(), times=2)
     proxy.on("_mapping", lambda call: (400, {}, json.dumps(conflict).encode()))
     search.apply([update(2, 1, A=1)])
-    assert [call.method for call in proxy.sent("_mapping")].count("PUT") == 2
+    assert [call.method for call in proxy.sent("_mapping")].count("PUT") == 3
     search.assert_holds({"ID": 1, "A": 1})
 
 

@@ -38,7 +38,9 @@ def merge_statement(
         *(f"{group} AS k{n}" for (n, _), group in zip(keys, groups, strict=True)),
         f"greatest(max(`floor`), '{max(start, truncated)}') AS cut",
         "true AS wiped" if is_truncate else f"max(`floor`) >= '{start}' AS wiped",
-        *(f"max_by(v{n}, p{n}) AS v{n}, max(p{n}) AS p{n}" for n, _ in numbered),
+        # The greatest "position value" holds the newest value. On Sail, max_by would need
+        # several times the memory.
+        *(f"max(p{n}) AS p{n}, max(concat_ws(' ', p{n}, v{n})) AS cell{n}" for n, _ in numbered),
     ]
     folded = [
         *(f"k{n}" for n, _ in keys),
@@ -46,7 +48,7 @@ def merge_statement(
         # Each change that writes a row carries its key.
         f"p{keys[0][0]} > cut AS lives",
         *(
-            f"{_typed(f'CASE WHEN p{n} > cut THEN v{n} END', column.type)} AS v{n}, "
+            f"{_typed(_newest_value(n), column.type)} AS v{n}, "
             f"wiped OR coalesce(p{n} > cut, false) AS set{n}"
             for n, column in numbered
         ),
@@ -90,6 +92,11 @@ def retype_query(table: str, current: Mapping[str, str], wanted: Mapping[str, Co
         return f"CAST({quote(name)} AS {wanted[name]}) AS {quote(name)}"
 
     return f"SELECT {', '.join(map(converted, current))} FROM {table}"
+
+
+def _newest_value(n: int) -> str:
+    """The cell of a NULL is its position alone."""
+    return f"CASE WHEN p{n} > cut AND cell{n} <> p{n} THEN substr(cell{n}, length(p{n}) + 2) END"
 
 
 def _typed(text: str, column_type: ColumnType) -> str:
