@@ -2,10 +2,11 @@ from io import BufferedReader, BytesIO
 
 from trailfold.config.settings import Settings
 from trailfold.formats.detect import read_blocks
+from trailfold.formats.records import Interpreter
 
 
 def blocks(data, **settings):
-    return read_blocks(BufferedReader(BytesIO(data)), Settings(**settings))
+    return read_blocks(BufferedReader(BytesIO(data)), Interpreter(Settings(**settings), epoch=1))
 
 
 def decode(data, **settings):

@@ -9,7 +9,7 @@ from trailfold.changes.change import Change, Op, Table
 from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
 from trailfold.changes.key_changes import CollisionWatch, KeyChange
 from trailfold.changes.keys import key_reader
-from trailfold.changes.position import NOWHERE, Position, floor_of, pos_of
+from trailfold.changes.position import NOWHERE, Position, epoch_of, floor_of, pos_of
 from trailfold.changes.state import RowState
 from trailfold.changes.types import ColumnType
 from trailfold.changes.values import Image
@@ -59,6 +59,7 @@ class Batch:
             table=self.table,
             key=key,
             chunk=origins.get(position) or next(iter(self.chunks)),
+            epoch=epoch_of(position),
             position=pos_of(position),
             reason=reason,
             row=row,

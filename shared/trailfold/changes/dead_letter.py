@@ -13,6 +13,7 @@ class DeadLetter(Struct, kw_only=True):
     table: str
     key: str | None
     chunk: str
+    epoch: int
     position: str
     """As GoldenGate spells it, so that it can be looked up in the chunk."""
     reason: str

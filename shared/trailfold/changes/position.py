@@ -15,13 +15,17 @@ BEFORE_TRAILFOLD: Position = "0"
 """Where values stand that were in a target already: above no floor, below every change."""
 
 MAX_POS_DIGITS = 60
-_LIVE_EPOCH = "01"
+LOAD_EPOCH = 0
+LIVE_EPOCH = 1
+MAX_EPOCH = 99
+
 _ZERO_LENGTH = 500
-_POSITIVE_PREFIXES = [f"{_LIVE_EPOCH}{_ZERO_LENGTH + n}" for n in range(MAX_POS_DIGITS + 1)]
+_EPOCHS = [f"{epoch:02}" for epoch in range(MAX_EPOCH + 1)]
+_LENGTHS = [str(_ZERO_LENGTH + length) for length in range(MAX_POS_DIGITS + 1)]
 _COMPLEMENT = str.maketrans("0123456789", "9876543210")
 
 
-def parse_position(pos: str) -> Position:
+def parse_position(pos: str, epoch: int = LIVE_EPOCH) -> Position:
     """The position of the values that the change at GoldenGate's `pos` writes."""
     negative = pos[:1] == "-"
     padded = pos[1:] if negative else pos
@@ -29,8 +33,8 @@ def parse_position(pos: str) -> Position:
     if not (padded.isdigit() and padded.isascii()) or len(digits) > MAX_POS_DIGITS:
         raise ValueError(pos)
     if negative and digits:
-        return f"{_LIVE_EPOCH}{_ZERO_LENGTH - len(digits)}{digits.translate(_COMPLEMENT)}1"
-    return f"{_POSITIVE_PREFIXES[len(digits)]}{digits}1"
+        return f"{_EPOCHS[epoch]}{_ZERO_LENGTH - len(digits)}{digits.translate(_COMPLEMENT)}1"
+    return f"{_EPOCHS[epoch]}{_LENGTHS[len(digits)]}{digits}1"
 
 
 def floor_of(position: Position) -> Position:
@@ -39,6 +43,10 @@ def floor_of(position: Position) -> Position:
     The delete and the insert of a key change share one `pos`. This puts the delete first.
     """
     return position[:-1] + "0"
+
+
+def epoch_of(position: Position) -> int:
+    return int(position[:2])
 
 
 def pos_of(position: Position) -> str:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import get_args
 
+from trailfold.changes.position import MAX_EPOCH
 from trailfold.config.load import load_settings, override_places
 from trailfold.config.settings import NullInUpdate, Settings
 
@@ -17,7 +18,9 @@ def build_parser() -> ArgumentParser:
         description="Apply GoldenGate trail chunks to OpenSearch and Delta tables, in any order.",
         epilog="Exit status: 0 all applied, 1 an error, 2 wrong usage, 3 dead letters were listed.",
     )
-    parser.set_defaults(state=None, opensearch=None, warehouse=None, key=[], null_in_update=None)
+    parser.set_defaults(
+        state=None, opensearch=None, warehouse=None, key=[], null_in_update=None, epoch=None
+    )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
@@ -28,6 +31,13 @@ def build_parser() -> ArgumentParser:
     apply = command("apply", "write chunks to OpenSearch, and stage them for the warehouse")
     merge = command("merge", "merge what is staged into the warehouse's tables")
 
+    apply.add_argument(
+        "--epoch",
+        type=int,
+        choices=range(MAX_EPOCH + 1),
+        metavar="N",
+        help="0 for an initial load, 1 for the live trail (default), 2 and up for a re-created one",
+    )
     apply.add_argument("--opensearch", metavar="URL", help="http[s]://[USER:PASSWORD@]HOST:PORT")
     for stateful in (apply, merge):
         stateful.add_argument("--warehouse", metavar="DIR", help="the folder of the Delta tables")
@@ -71,6 +81,8 @@ def settings_from(arguments: Namespace) -> Settings:
         warehouse=arguments.warehouse,
     )
     settings.null_in_update = arguments.null_in_update or settings.null_in_update
+    if arguments.epoch is not None:
+        settings.epoch, settings.sources = arguments.epoch, []
     for name, key in arguments.key:
         settings.tables.setdefault(name, settings.table(name)).key = key
     if not settings.state:

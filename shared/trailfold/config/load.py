@@ -43,13 +43,15 @@ def _read_file(path: Path) -> Settings:
             f"{path}: {error}",
             'See docs/settings.md, and quote a table\'s name, as in [tables."SCHEMA.TABLE"]',
         ) from None
-    settings.state = _beside(path, settings.state)
-    settings.warehouse.path = _beside(path, settings.warehouse.path)
+    settings.state = settings.state and _beside(path, settings.state)
+    settings.warehouse.path = settings.warehouse.path and _beside(path, settings.warehouse.path)
+    for source in settings.sources:
+        source.prefix = _beside(path, source.prefix)
     return settings
 
 
-def _beside(config: Path, place: str | None) -> str | None:
+def _beside(config: Path, place: str) -> str:
     """A folder in a file means the same wherever the command is run from."""
-    if not place or "://" in place:
+    if "://" in place:
         return place
     return str(config.parent / Path(place).expanduser())

@@ -4,8 +4,10 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct, field
 
+from trailfold.changes.position import LIVE_EPOCH, LOAD_EPOCH, MAX_EPOCH
 from trailfold.changes.types import ColumnType, Kind, parse_type
 
+Epoch: TypeAlias = Annotated[int, Meta(ge=LOAD_EPOCH, le=MAX_EPOCH)]
 NullInUpdate: TypeAlias = Literal["refuse", "null", "missing"]
 
 
@@ -43,9 +45,17 @@ class TableSettings(Section):
         return declared
 
 
+class SourceSettings(Section):
+    prefix: str
+    epoch: Epoch
+
+
 class Settings(Section):
     state: str | None = None
     null_in_update: NullInUpdate = "refuse"
+    epoch: Epoch = LIVE_EPOCH
+    """Of the chunks that are under none of `sources`."""
+    sources: list[SourceSettings] = []
     opensearch: SearchSettings = field(default_factory=SearchSettings)
     warehouse: WarehouseSettings = field(default_factory=WarehouseSettings)
     tables: dict[str, TableSettings] = {}

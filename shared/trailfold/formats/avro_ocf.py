@@ -10,7 +10,7 @@ import fastavro
 
 from trailfold.changes.change import Change, Op
 from trailfold.changes.values import Image
-from trailfold.config.settings import NullInUpdate, Settings
+from trailfold.config.settings import NullInUpdate
 from trailfold.errors import ChunkError, TrailfoldError
 from trailfold.formats.avro_schema import METADATA, Layout, read_layout, time_text
 from trailfold.formats.records import Block, Interpreter, Record
@@ -18,15 +18,13 @@ from trailfold.formats.records import Block, Interpreter, Record
 _BLOCK_RECORDS = 1000
 
 
-def read_avro_ocf(
-    stream: BufferedReader, settings: Settings, *, need_keys: bool
-) -> Iterator[Block]:
+def read_avro_ocf(stream: BufferedReader, interpreter: Interpreter) -> Iterator[Block]:
     offset = delivered = 0
     deleted_at = None
     try:
         container = fastavro.block_reader(stream)
         layout = read_layout(container.writer_schema)  # type: ignore[arg-type]
-        interpreter = Interpreter(settings, layout.types, need_keys=need_keys)
+        interpreter.types = layout.types
         offset = stream.tell()
         for block in container:
             size = block.bytes_.seek(0, SEEK_END)  # type: ignore[attr-defined]
@@ -39,7 +37,7 @@ def read_avro_ocf(
                     # An insert at the position of a delete is an update that changed the key.
                     is_update = change.op is Op.UPDATE or change.position == deleted_at
                     if is_update and not layout.missing_flags:
-                        _settle_nulls(change, settings.null_in_update)
+                        _settle_nulls(change, interpreter.settings.null_in_update)
                     deleted_at = change.position if change.op is Op.DELETE else None
                     changes.append(change)
                     delivered += 1

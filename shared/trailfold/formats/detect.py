@@ -4,7 +4,6 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from io import BufferedReader
 
-from trailfold.config.settings import Settings
 from trailfold.errors import ChunkError
 from trailfold.formats.op_json import read_op_json
 from trailfold.formats.records import Block, Interpreter
@@ -18,17 +17,15 @@ _UNREAD_FORMATS = {
 }
 
 
-def read_blocks(
-    stream: BufferedReader, settings: Settings, *, need_keys: bool = True
-) -> Iterator[Block]:
+def read_blocks(stream: BufferedReader, interpreter: Interpreter) -> Iterator[Block]:
     """A chunk's changes, in the file's order, without holding the file in memory."""
     head = stream.peek()
     if head.startswith(b"Obj\x01"):
         from trailfold.formats.avro_ocf import read_avro_ocf
 
-        return read_avro_ocf(stream, settings, need_keys=need_keys)
+        return read_avro_ocf(stream, interpreter)
     if head.removeprefix(BOM_UTF8).lstrip()[:1] in (b"{", b"[", b""):
-        return read_op_json(stream, Interpreter(settings, {}, need_keys=need_keys))
+        return read_op_json(stream, interpreter)
     name = next((n for magic, n in _UNREAD_FORMATS.items() if head.startswith(magic)), None)
     raise ChunkError(
         f"byte 0: the file is {f'{name}, and ' if name else ''}neither JSON in UTF-8 nor Avro OCF",

@@ -40,11 +40,11 @@ class Block(Struct):
 class Interpreter:
     """Turns one chunk's records into changes."""
 
-    def __init__(
-        self, settings: Settings, types: Mapping[str, ColumnType], *, need_keys: bool
-    ) -> None:
-        self._settings = settings
-        self._types = types
+    def __init__(self, settings: Settings, epoch: int, *, need_keys: bool = True) -> None:
+        self.settings = settings
+        self.types: Mapping[str, ColumnType] = {}
+        """A format that has a schema sets these before the first record."""
+        self._epoch = epoch
         self._need_keys = need_keys
         self._described: dict[tuple[str | None, tuple[str, ...] | None], Table] = {}
         self._keyed: dict[str, Table] = {}
@@ -52,7 +52,7 @@ class Interpreter:
     def change(self, record: Record) -> Change:
         try:
             op = _OPS[record.op_type]  # type: ignore[index]
-            position = parse_position(str(record.pos))
+            position = parse_position(str(record.pos), self._epoch)
         except (KeyError, ValueError):
             raise _bad_metadata(record) from None
         table = self._described.get((record.table, record.primary_keys)) or self._table(record, op)
@@ -65,9 +65,9 @@ class Interpreter:
         if not all(name.split(".")):
             raise ChunkError(f"{name!r} is not a table's name", "Write it as SCHEMA.TABLE")
 
-        declared = self._settings.table(name).key
+        declared = self.settings.table(name).key
         if op is Op.TRUNCATE:
-            return self._keyed.get(name) or Table(name, (), self._types)
+            return self._keyed.get(name) or Table(name, (), self.types)
         if record.before is None and record.after is None and not self._keyed:
             raise ChunkError(
                 "the record has neither `before` nor `after`, as in row JSON",
@@ -75,7 +75,7 @@ class Interpreter:
             )
         key = _find_columns(name, declared, record) if declared else record.primary_keys
         if key:
-            table = self._keyed[name] = Table(name, key, self._types)
+            table = self._keyed[name] = Table(name, key, self.types)
         elif name in self._keyed:
             table = self._keyed[name]
         elif self._need_keys:
@@ -85,7 +85,7 @@ class Interpreter:
                 "${primarykeycolumns[primary_keys]} to metaColumnsTemplate",
             )
         else:
-            table = Table(name, (), self._types)
+            table = Table(name, (), self.types)
         self._described[name, record.primary_keys] = table
         return table
 

@@ -16,6 +16,7 @@ from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.dead_letters import store_dead_letters
 from trailfold.pipeline.image_check import check_images
 from trailfold.pipeline.state import open_state
+from trailfold.pipeline.trail_reset import ResetGuard
 from trailfold.storage.base import Storage
 
 # Folding across chunks spares the targets work. These bound the memory that it takes: one round
@@ -74,17 +75,22 @@ class Applier:
         self, chunks: Iterable[Chunk], on_read: Callable[[int], object] | None = None
     ) -> ApplyReport:
         report = ApplyReport()
-        writer = _RoundWriter(self.state, self._targets, report)
+        guard = ResetGuard(self.state)
+        writer = _RoundWriter(self.state, self._targets, guard, report)
         in_flight: list[Future[None]] = []
         with ThreadPoolExecutor(len(writer.lanes)) as pool:
-            for batches in self._rounds(chunks, report, on_read):
+            for batches in self._rounds(chunks, guard, report, on_read):
                 _wait(in_flight)
                 in_flight = [pool.submit(lane, batches) for lane in writer.lanes]
             _wait(in_flight)
         return report
 
     def _rounds(
-        self, chunks: Iterable[Chunk], report: ApplyReport, on_read: Callable[[int], object] | None
+        self,
+        chunks: Iterable[Chunk],
+        guard: ResetGuard,
+        report: ApplyReport,
+        on_read: Callable[[int], object] | None,
     ) -> Iterator[list[Batch]]:
         batches: dict[str, Batch] = {}
         size = count = 0
@@ -93,7 +99,7 @@ class Applier:
             location = chunk.location
             try:
                 for block in chunk.blocks(self.settings, on_read):
-                    _fold(location, block.changes, batches)
+                    _fold(location, block.changes, guard, batches)
                     report.changes += len(block.changes)
                     size, count = size + block.size, count + len(block.changes)
                     if size >= ROUND_BYTES or count >= ROUND_CHANGES:
@@ -109,8 +115,11 @@ class Applier:
 class _RoundWriter:
     """Each lane works through a round on its own, so one target's outage holds up no other."""
 
-    def __init__(self, state: Storage, targets: Sequence[Target], report: ApplyReport) -> None:
+    def __init__(
+        self, state: Storage, targets: Sequence[Target], guard: ResetGuard, report: ApplyReport
+    ) -> None:
         self._state = state
+        self._guard = guard
         self._report = report
         self._outages: dict[Callable[[Batch], None], OutageError] = {}
         steps: list[Callable[[Batch], None]] = [partial(self._write, t) for t in targets]
@@ -135,6 +144,7 @@ class _RoundWriter:
         self._keep(target.write(batch))
 
     def _check(self, batch: Batch) -> None:
+        self._guard.remember(batch.table)
         self._keep(batch.dead_letters())
         check_images(self._state, batch, self._keep)
 
@@ -153,14 +163,17 @@ def _open_targets(settings: Settings, state: Storage) -> Iterator[Target]:
         yield StageTarget(state, settings)
 
 
-def _fold(location: str, changes: list[Change], batches: dict[str, Batch]) -> None:
+def _fold(
+    location: str, changes: list[Change], guard: ResetGuard, batches: dict[str, Batch]
+) -> None:
     by_table: defaultdict[Table, list[Change]] = defaultdict(list)
     for change in changes:
         by_table[change.table].append(change)
     for table, own in by_table.items():
-        if table.name not in batches:
-            batches[table.name] = Batch(table.name)
         try:
+            guard.check(table.name, own[0], own[-1])
+            if table.name not in batches:
+                batches[table.name] = Batch(table.name)
             batches[table.name].fold(location, table, own)
         except ChunkError as error:
             raise error.at(location) from None

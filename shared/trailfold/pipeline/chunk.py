@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from trailfold.config.settings import Settings
 from trailfold.errors import ChunkError, StorageError
 from trailfold.formats.detect import read_blocks
-from trailfold.formats.records import Block
+from trailfold.formats.records import Block, Interpreter
 from trailfold.storage.base import Storage
 from trailfold.storage.locations import open_storage
 
@@ -30,12 +30,21 @@ class Chunk(NamedTuple):
         *,
         need_keys: bool = True,
     ) -> Iterator[Block]:
+        interpreter = Interpreter(settings, self._epoch(settings), need_keys=need_keys)
         stream: BufferedReader = BufferedReader(_Pieces(self.storage.stream(self.name), on_read))
         with stream:
             try:
-                yield from read_blocks(stream, settings, need_keys=need_keys)
+                yield from read_blocks(stream, interpreter)
             except ChunkError as error:
                 raise error.at(self.location) from None
+
+    def is_under(self, root: str) -> bool:
+        return _absolute(self.location).startswith(f"{_absolute(root)}/")
+
+    def _epoch(self, settings: Settings) -> int:
+        sources = [source for source in settings.sources if self.is_under(source.prefix)]
+        nearest = max(sources, key=lambda source: len(_absolute(source.prefix)), default=settings)
+        return nearest.epoch
 
 
 def is_chunk(chunk: Chunk, settings: Settings) -> bool:
@@ -43,7 +52,7 @@ def is_chunk(chunk: Chunk, settings: Settings) -> bool:
     if chunk.name.endswith(("/", ".tmp")):
         return False
     ours = filter(None, (settings.state, settings.warehouse.path))
-    return not any(_absolute(chunk.location).startswith(f"{_absolute(root)}/") for root in ours)
+    return not any(map(chunk.is_under, ours))
 
 
 def find_chunks(path: str, settings: Settings) -> list[Chunk]:

@@ -21,7 +21,7 @@ def store_dead_letters(state: Storage, letters: Sequence[DeadLetter]) -> list[st
         identity = sha256(encode_json([letter.key, letter.row is None])).hexdigest()[:16]
         name = (
             f"{DEAD_LETTERS}{object_name(letter.table)}/"
-            f"{letter.position}-{letter.target}-{identity}.json"
+            f"{letter.epoch}-{letter.position}-{letter.target}-{identity}.json"
         )
         state.write(name, encode_json(letter) + b"\n")
         return name

@@ -12,7 +12,7 @@ import msgspec
 from trailfold.changes.batch import Batch
 from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
 from trailfold.changes.key_changes import KeyChange
-from trailfold.changes.position import Position, floor_of, pos_of
+from trailfold.changes.position import Position, epoch_of, floor_of, pos_of
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord, Stored, decode_record, object_name
 
@@ -83,6 +83,7 @@ def _incomplete(
                     table=table,
                     key=change.key,
                     chunk=change.chunk,
+                    epoch=epoch_of(change.position),
                     position=pos_of(change.position),
                     reason=f"the row was written under its new key without {', '.join(lacking)}, "
                     "which neither image of the key change holds. Log full images (ADD TRANDATA "
