@@ -147,6 +147,12 @@ def test_a_mapping_that_the_index_refuses_fails_the_chunk_and_makes_no_letters(s
     assert search.letters() == []
 
 
+def test_a_table_too_wide_for_the_default_field_limit_lands(search):
+    columns = {f"C{number}": "text" for number in range(600)}
+    search.apply([insert(1, 1, **columns)])
+    search.assert_holds({"ID": 1, **columns})
+
+
 def test_declared_types_decide_the_mapping(search):
     search.declare(ID="string", A="bigint", B="binary")
     search.apply([insert(1, 1, A=1, B="AP8=")])

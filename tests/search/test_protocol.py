@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.records import delete, insert, truncate, update
 from trailfold.pipeline.apply import Applier
-from trailfold.search import scan
+from trailfold.search import scan, swap
 
 
 def another_worker(search, *records):
@@ -131,6 +131,15 @@ def test_requests_are_sized_in_bytes(search, proxy):
     search.apply([insert(n, n, A="é" * 300) for n in range(1, 41)])
     assert 3000 < max(len(call.body) for call in proxy.sent("_bulk")) <= 4000
     assert len(search.documents()) == 40
+
+
+def test_large_documents_are_read_a_few_at_a_time(search, proxy, monkeypatch):
+    monkeypatch.setattr(swap, "_READ_BYTES", 10_000)
+    search.deliver([insert(n, n, A="x" * 2000) for n in range(1, 41)])
+    search.deliver([update(100 + n, n, B=n) for n in range(1, 41)])
+    reads = [len(json.loads(call.body)["ids"]) for call in proxy.sent(f"{search.index}/_mget")]
+    assert reads == [32, 4, 4]
+    search.assert_holds(*({"ID": n, "A": "x" * 2000, "B": n} for n in range(1, 41)))
 
 
 def test_a_blocked_index_fails_the_chunk_and_makes_no_dead_letters(search):

@@ -15,6 +15,9 @@ from trailfold.search.names import TRAIL_FIELD
 
 TRAIL_MAPPING: Field = {"type": "object", "enabled": False}
 
+_FIELD_LIMIT_SETTING = "index.mapping.total_fields.limit"
+# Oracle allows 4,096 columns, and each can take three fields.
+_FIELD_LIMIT = 12_500
 _DETECTED_AS = {"text": "string", "keyword": "string"}
 
 
@@ -44,6 +47,8 @@ def map_columns(client: Client, index: Index, columns: Mapping[str, Column]) -> 
         elif refusal and refusal.reason.lower().startswith(("mapper [", "mapper for [")):
             # The loser of that race can be told before the winner's choice is published.
             backoff.wait(refusal.reason)
+        elif refusal and "total fields" in refusal.reason and _lift_field_limit(client, index):
+            continue
         else:
             raise TableError(
                 f"{index.path} does not take a mapping for {', '.join(list(additions)[:5])}: "
@@ -51,6 +56,15 @@ def map_columns(client: Client, index: Index, columns: Mapping[str, Column]) -> 
                 "Correct the index's settings or map the columns yourself",
             )
     return index
+
+
+def _lift_field_limit(client: Client, index: Index) -> bool:
+    """The default is too low for a wide table. False if someone has set a limit already."""
+    path = f"/{index.path}/_settings"
+    if client.request("GET", f"{path}/{_FIELD_LIMIT_SETTING}"):
+        return False
+    client.request("PUT", path, {_FIELD_LIMIT_SETTING: _FIELD_LIMIT})
+    return True
 
 
 def _require_whole_source(index: Index) -> None:

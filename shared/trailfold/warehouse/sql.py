@@ -40,16 +40,15 @@ def merge_statement(
         "true AS wiped" if is_truncate else f"max(`floor`) >= '{start}' AS wiped",
         # The greatest "position value" holds the newest value. On Sail, max_by would need
         # several times the memory.
-        *(f"max(p{n}) AS p{n}, max(concat_ws(' ', p{n}, v{n})) AS cell{n}" for n, _ in numbered),
+        *(f"max(concat_ws(' ', p{n}, v{n})) AS cell{n}" for n, _ in numbered),
     ]
     folded = [
         *(f"k{n}" for n, _ in keys),
         "wiped",
         # Each change that writes a row carries its key.
-        f"p{keys[0][0]} > cut AS lives",
+        f"cell{keys[0][0]} > cut AS lives",
         *(
-            f"{_typed(_newest_value(n), column.type)} AS v{n}, "
-            f"wiped OR coalesce(p{n} > cut, false) AS set{n}"
+            f"{_typed(_newest_value(n), column.type)} AS v{n}, wiped OR cell{n} > cut AS set{n}"
             for n, column in numbered
         ),
     ]
@@ -63,7 +62,7 @@ def merge_statement(
             f"MERGE INTO {table} AS t USING (",
             f"  SELECT {', '.join(folded)}",
             f"  FROM (SELECT {', '.join(newest)} FROM {stage} GROUP BY {', '.join(groups)}) AS n",
-            f"  WHERE wiped OR p{keys[0][0]} > cut",
+            f"  WHERE wiped OR cell{keys[0][0]} > cut",
             f") AS s ON {' AND '.join(matches)}",
             "WHEN MATCHED AND NOT s.lives THEN DELETE",
             f"WHEN MATCHED THEN UPDATE SET {', '.join(updates)}",
@@ -96,7 +95,8 @@ def retype_query(table: str, current: Mapping[str, str], wanted: Mapping[str, Co
 
 def _newest_value(n: int) -> str:
     """The cell of a NULL is its position alone."""
-    return f"CASE WHEN p{n} > cut AND cell{n} <> p{n} THEN substr(cell{n}, length(p{n}) + 2) END"
+    space = f"instr(cell{n}, ' ')"
+    return f"CASE WHEN cell{n} > cut AND {space} > 0 THEN substr(cell{n}, {space} + 1) END"
 
 
 def _typed(text: str, column_type: ColumnType) -> str:
