@@ -154,7 +154,7 @@ def test_a_table_too_wide_for_the_default_field_limit_lands(search):
 
 
 def test_declared_types_decide_the_mapping(search):
-    search.declare(ID="string", A="bigint", B="binary")
+    search.declare(ID="string", a="bigint", B="binary")
     search.apply([insert(1, 1, A=1, B="AP8=")])
     assert [search.fields()[name]["type"] for name in ("ID", "A", "B")] == [
         "text",

@@ -1,12 +1,13 @@
 """The settings model."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta, Struct, field
 
 from trailfold.changes.position import LIVE_EPOCH, LOAD_EPOCH, MAX_EPOCH
 from trailfold.changes.types import ColumnType, Kind, parse_type
 
+T = TypeVar("T")
 Epoch: TypeAlias = Annotated[int, Meta(ge=LOAD_EPOCH, le=MAX_EPOCH)]
 NullInUpdate: TypeAlias = Literal["refuse", "null", "missing"]
 
@@ -33,16 +34,14 @@ class TableSettings(Section):
     types: dict[str, str] = {}
 
     def __post_init__(self) -> None:
-        self.declared_types()
-
-    def declared_types(self) -> dict[str, ColumnType]:
-        declared = {}
         for column, spelling in self.types.items():
-            if (column_type := parse_type(spelling)) is None:
+            if parse_type(spelling) is None:
                 known = ", ".join(k if k is not Kind.DECIMAL else "decimal(P,S)" for k in Kind)
                 raise ValueError(f"{spelling!r}, the type of {column}, is none of {known}")
-            declared[column] = column_type
-        return declared
+
+    def declared_type(self, column: str) -> ColumnType | None:
+        spelling = _look_up(self.types, column)
+        return parse_type(spelling) if spelling else None
 
 
 class SourceSettings(Section):
@@ -61,6 +60,10 @@ class Settings(Section):
     tables: dict[str, TableSettings] = {}
 
     def table(self, name: str) -> TableSettings:
-        """A table's settings. Its name may be typed in any letter case."""
-        matches = (s for typed, s in self.tables.items() if typed.lower() == name.lower())
-        return next(matches, TableSettings())
+        return _look_up(self.tables, name) or TableSettings()
+
+
+def _look_up(typed: dict[str, T], name: str) -> T | None:
+    """People type a name in any letter case."""
+    matches = (value for spelling, value in typed.items() if spelling.lower() == name.lower())
+    return typed.get(name) or next(matches, None)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from trailfold.changes.batch import Batch
 from trailfold.changes.position import NOWHERE
 from trailfold.changes.state import RowState
-from trailfold.changes.types import ColumnType
 from trailfold.changes.values import MisfitError
+from trailfold.config.settings import TableSettings
 from trailfold.search.client import Client
 from trailfold.search.fit import choose_fitter
 from trailfold.search.index import Index
@@ -16,9 +16,7 @@ from trailfold.search.names import field_name
 
 
 class FittedRows:
-    def __init__(
-        self, client: Client, index: Index, batch: Batch, declared: Mapping[str, ColumnType]
-    ) -> None:
+    def __init__(self, client: Client, index: Index, batch: Batch, settings: TableSettings) -> None:
         self._batch = batch
         self.states = dict(batch.rows)
         """Shared with the batch: replace a state, never change it."""
@@ -30,9 +28,9 @@ class FittedRows:
         columns = {
             name: Column(
                 values=[value for image in images if (value := image.get(column)) is not None],
-                declared=declared.get(column) or batch.types.get(column),
+                declared=settings.declared_type(column) or batch.types.get(column),
                 is_key=column in batch.key,
-                by_user=column in declared,
+                by_user=settings.declared_type(column) is not None,
             )
             for column, name in names.items()
         }

@@ -53,7 +53,7 @@ class _BatchWriter:
         self._client = client
         self._pool = pool
         self._batch = batch
-        self._declared = settings.table(batch.table).declared_types()
+        self._settings = settings.table(batch.table)
         self._letters: dict[str, DeadLetter] = {}
 
         # The lineage ties tombstones to this life of the index. Someone who deletes the index to
@@ -70,7 +70,7 @@ class _BatchWriter:
     def write(self) -> list[DeadLetter]:
         batch = self._batch
         before = self._tombstones.update_mark(self._claim)
-        rows = FittedRows(self._client, self._index, batch, self._declared)
+        rows = FittedRows(self._client, self._index, batch, self._settings)
         known_tombstones = before.newest
         if batch.deletes or batch.truncated:
             before, known_tombstones = self._record_removals()

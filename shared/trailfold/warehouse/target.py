@@ -47,7 +47,7 @@ class StageTarget:
             raise TableError(*changed_key(batch.table, schema.key, batch.key))
         schema.add_columns([*batch.columns, *batch.key])
 
-        declared = self._settings.table(batch.table).declared_types()
+        settings = self._settings.table(batch.table)
         images = {key: state.values for key, state in batch.rows.items()}
         key_images = {key: image or batch.deletes[key].image for key, image in images.items()}
         columns = []
@@ -55,7 +55,7 @@ class StageTarget:
             source = column.source
             holders = (key_images if column.is_key else images).items()
             values = {key: v for key, image in holders if (v := image.get(source)) is not None}
-            admitted = column.admit(values, declared.get(source), batch.types.get(source))
+            admitted = column.admit(values, settings.declared_type(source), batch.types.get(source))
             columns.append((column, admitted))
         return columns
 
