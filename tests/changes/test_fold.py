@@ -61,8 +61,8 @@ def test_the_join_says_whether_it_changed_anything_and_leaves_the_other_alone(a,
 def fold(*chunks):
     batch = Batch("S.T")
     for number, records in enumerate(chunks):
-        for change in decode(json_chunk(in_table(*records)))[:1]:
-            batch.fold(f"chunk-{number}", change.table, decode(json_chunk(in_table(*records))))
+        for change in decode(json_chunk(in_table(*records))):
+            batch.fold(f"chunk-{number}", change.table, [change])
     return batch
 
 

@@ -37,6 +37,7 @@ class Batch:
         """The newest truncate. Each target joins it into `rows`, along with older ones."""
         self.key_changes: list[KeyChange] = []
         self.chunks: dict[str, list[Position]] = {}
+        self._watches: dict[str, CollisionWatch] = {}
         self._unplaced: list[tuple[str | None, RowState, str]] = []
 
     @cached_property
@@ -79,7 +80,7 @@ class Batch:
             return
 
         key_of = key_reader(table.key)
-        watch = CollisionWatch(self.rows, chunk_start=positions[0])
+        watch = self._watches.setdefault(chunk, CollisionWatch(self.rows, positions[0]))
         columns_seen: set[str] = set()
         for change in changes:
             if change.op is Op.TRUNCATE:
