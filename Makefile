@@ -19,17 +19,17 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.shapes
 
 # Pins the newest versions that pyproject.toml allows.
-pins: clean $(BIN)/python
+pins: clean $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt
 
 clean:
 	rm -rf $(VENV)
 
-$(BIN)/python:
+$(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.local $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.local $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing trailfold[$*] into $(VENV)..."
 	$(INSTALL) '.[$*]'
 	touch $@
