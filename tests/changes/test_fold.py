@@ -132,6 +132,16 @@ def test_two_rows_under_one_key_are_told_by_their_images():
     assert (letter.key, letter.row.values) == ("2", {"ID": 2, "A": "first"})
 
 
+def test_two_rows_under_one_key_are_noticed_whatever_other_chunks_came_first():
+    batch = fold([update(9, 2, A="later")], [move(1, 1, 2, A="first"), move(2, 2, 3, A="second")])
+    assert [letter.key for letter in batch.dead_letters()] == ["2"]
+
+
+def test_a_change_with_no_values_at_all_is_a_dead_letter():
+    [letter] = fold([insert(1, 1), record("D", 2, before={})]).dead_letters()
+    assert int(letter.position) == 2
+
+
 def test_two_identical_rows_under_one_key_are_told_by_the_chunks_own_history():
     batch = fold([insert(1, 1, A=0), insert(2, 2, A=0), move(3, 1, 2, A=0), move(4, 2, 3, A=0)])
     assert [letter.key for letter in batch.dead_letters()] == ["2"]

@@ -9,7 +9,7 @@ from trailfold.changes.keys import key_reader
 
 def key(*parts):
     columns = [f"C{number}" for number in range(len(parts))]
-    return key_reader(columns)(dict(zip(columns, parts, strict=True)))
+    return key_reader(columns, {})(dict(zip(columns, parts, strict=True)))
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,7 @@ def test_ids_keep_their_stored_spelling(parts, text):
         [1200, Decimal("1.2E+3"), Decimal("1200.00"), 1200.0, "1200"],
         [0, Decimal("-0.0"), -0.0],
         ["1994-09-30:15:33:00", "1994-09-30 15:33:00", "1994-09-30 15:33:00.000000000"],
+        ["2020-01-01 10:00:00.5 +02:00", "2020-01-01:10:00:00.500000000 +02:00"],
         ["2020-01-01 00:00:19.67", "2020-01-01:00:00:19.670000000"],
     ],
 )

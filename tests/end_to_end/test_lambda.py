@@ -95,6 +95,12 @@ def test_the_events_that_s3_itself_queues_are_understood(both, s3, s3_bucket, up
     both.assert_holds({"ID": 1})
 
 
+def test_chunks_are_applied_when_the_whole_bucket_is_the_state(s3_bucket, upload, monkeypatch):
+    monkeypatch.setenv("TRAILFOLD_STATE", f"s3://{s3_bucket}")
+    upload(KEY, insert(1, 1))
+    assert apply(direct(s3_bucket, KEY))["changes"] == 1
+
+
 def test_only_unfinished_messages_return_to_the_queue(both, s3, s3_bucket, upload):
     upload("good", insert(1, 1))
     s3.put_object(Bucket=s3_bucket, Key="cut", Body=b'{"table":')

@@ -89,6 +89,10 @@ ARRIVALS = {
         [[insert(1, "1994-09-30:15:33:00", A=1, B=1)], [update(2, "1994-09-30 15:33:00.000", A=2)]],
         [{"ID": "1994-09-30 15:33:00.000", "A": 2, "B": 1}],
     ),
+    "one time with an offset has two spellings": (
+        [[insert(1, "2020-01-01:10:00:00.5 +02:00")], [delete(2, "2020-01-01 10:00:00.50 +02:00")]],
+        [],
+    ),
     "a key is long, empty or NULL": (
         [[insert(n, key) for n, key in enumerate(["k" * 600, "k" * 601, "", None, "a"], start=1)]],
         [{"ID": "k" * 600}, {"ID": "k" * 601}, {"ID": ""}, {}, {"ID": "a"}],
@@ -196,6 +200,32 @@ def test_one_bad_row_is_a_dead_letter_and_the_rest_land(site):
     assert (letter["chunk"], int(letter["position"]), letter["key"]) == (chunk.location, 3, "3")
     assert "A is not a number" in letter["reason"]
     assert letter["row"]["values"] == {"ID": 3, "A": "three", "B": "c"}
+
+
+def test_a_dead_letter_names_every_chunk_that_it_holds_back_and_is_not_replaced(site):
+    site.deliver([insert(1, 1, A=1)])
+    bad, good = site.upload([update(2, 1, A="x")]), site.upload([update(3, 1, B="new")])
+    site.apply(bad, good)
+    site.apply(bad)
+    held_back = sorted((letter["chunk"], letter["other_chunks"]) for letter in site.letters())
+    assert held_back == [(bad.location, []), (bad.location, [good.location])]
+
+
+def test_a_key_that_is_declared_a_number_is_one_key_also_as_text(both):
+    both.declare(ID="decimal(10,2)")
+    both.deliver([insert(1, Decimal("1.50")), insert(2, 2)], [delete(3, "1.50")])
+    both.assert_holds({"ID": 2})
+
+
+def test_a_key_that_is_only_in_the_before_image_is_mapped_as_one(search):
+    search.apply([record("U", 1, {"ID": Decimal("1234567.25")}, {"NO.": "x"})])
+    assert search.fields()["ID"]["type"] == "double"
+
+
+def test_a_key_change_of_a_row_from_before_the_first_insert_is_checked_too(warehouse):
+    warehouse.apply([move(5, 1, 2)])
+    warehouse.apply([insert(6, 7, A=1)])
+    assert ["without A" in letter["reason"] for letter in warehouse.letters()] == [True]
 
 
 def test_a_rejected_insert_does_not_undo_the_delete_before_it(site):

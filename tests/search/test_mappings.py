@@ -41,6 +41,7 @@ def test_times_in_any_spelling_answer_ranges(search):
         "2020-05-13 15:40:19.670000000",
         "2020-05-13T15:40:19.670Z",
         "2020-05-13 17:40:19.670000 +02:00",
+        "2020-05-13 08:40:19.67 US/Pacific",
         "9999-12-31 23:59:59.999999",
     ]
     search.apply([insert(n, n, AT=time) for n, time in enumerate(times, start=1)])
@@ -48,8 +49,8 @@ def test_times_in_any_spelling_answer_ranges(search):
     def within(**bounds):
         return "".join(search.found({"range": {"AT": bounds}}))
 
-    assert within(gte="0001-01-01", lte="9999-12-31") == "1234567"
-    assert within(gt="2020-05-13T15:40:19.5", lt="2020-05-13 15:40:20") == "3456"
+    assert within(gte="0001-01-01", lte="9999-12-31") == "12345678"
+    assert within(gt="2020-05-13T15:40:19.5", lt="2020-05-13 15:40:20") == "34567"
 
 
 def test_text_in_a_column_that_began_with_dates_is_searchable(search):

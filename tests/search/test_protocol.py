@@ -150,6 +150,18 @@ def test_a_blocked_index_fails_the_chunk_and_makes_no_dead_letters(search):
     assert search.letters() == []
 
 
+def test_a_missing_ingest_pipeline_fails_the_chunk_and_makes_no_dead_letters(search):
+    search.request("PUT", f"/{search.index}", {"settings": {"default_pipeline": "absent"}})
+    assert search.try_apply([insert(1, 1)]).failures
+    assert search.letters() == []
+
+
+@pytest.mark.parametrize("body", [b'{"status": "ok"}', b"<html>"])
+def test_a_server_that_is_not_opensearch_is_named_as_such(search, proxy, body):
+    proxy.on("", lambda call: (200, {}, body))
+    assert "does not answer as OpenSearch" in search.try_apply([insert(1, 1)]).errors()[0]
+
+
 def test_a_truncate_reaches_unrefreshed_rows_even_if_a_page_is_lost(search, proxy, monkeypatch):
     monkeypatch.setattr(scan, "_PAGE_SIZE", 4)
     settings = {"refresh_interval": -1, "number_of_shards": 3}

@@ -62,9 +62,9 @@ def test_a_conditional_write_loses_to_any_write_in_between(storage):
 
 
 def test_a_path_finds_one_chunk_or_all_under_it_but_nothing_of_ours(storage, root):
-    for name in ("in/1", "in/2", "in/3.tmp", "in/state/x", "inner"):
+    for name in ("in/1", "in/2", "in/3.tmp", "in/pending/x", "inner"):
         storage.write(name, b"{}")
-    settings = Settings(state=f"{root}/in/state/")
+    settings = Settings(state=f"{root}/in/")
 
     def found(path):
         return [chunk.location for chunk in find_chunks(f"{root}/{path}", settings)]

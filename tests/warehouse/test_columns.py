@@ -59,7 +59,7 @@ def test_a_number_past_38_digits_is_a_dead_letter_whose_remedy_works(warehouse):
     chunk = warehouse.upload([insert(2, 2, A=Decimal(third)), insert(3, 3, A=100)])
     warehouse.deliver([insert(1, 1, A=Decimal("1.50"))], chunk)
     warehouse.assert_holds({"ID": 1, "A": Decimal("1.5")}, {"ID": 3, "A": 100})
-    assert "38 digits" in warehouse.letters()[0]["reason"]
+    assert "too many digits" in warehouse.letters()[0]["reason"]
 
     warehouse.declare(A="string")
     warehouse.deliver(chunk)
@@ -84,6 +84,12 @@ def test_a_number_past_38_digits_is_a_dead_letter_whose_remedy_works(warehouse):
             datetime(2020, 1, 1, tzinfo=UTC),
             "2020-01-01 00:00:00.0000001",
         ),
+        (
+            "timestamp",
+            "2020-01-01 01:00:00 Europe/Paris",
+            datetime(2020, 1, 1, tzinfo=UTC),
+            "2020-01-01 01:00:00 Europe/Nowhere",
+        ),
         ("date", "2020-01-01 00:00:00", datetime(2020, 1, 1).date(), "2020-01-01 00:00:01"),
     ],
     ids=lambda value: str(value)[:14],
@@ -105,11 +111,31 @@ def test_the_machines_time_zone_moves_no_timestamp(warehouse, monkeypatch):
     warehouse.assert_holds({"ID": 1, "AT": datetime(2020, 1, 1, 12, tzinfo=UTC)})
 
 
+def test_a_column_of_short_numbers_can_be_declared_a_double_later(warehouse):
+    warehouse.deliver([insert(n, n, A=Decimal(n) / 1000 + 123456) for n in range(1, 200)])
+    warehouse.declare(A="double")
+    warehouse.deliver([insert(200, 200, A=Decimal("123456.2"))])
+    warehouse.assert_holds(*({"ID": n, "A": float(f"123456.{n:03}")} for n in range(1, 201)))
+
+
 def test_a_declared_type_that_cannot_hold_what_was_staged_is_refused(warehouse):
     warehouse.deliver([insert(1, 1, A=Decimal("1.5"))])
     warehouse.declare(A="int")
     [error] = warehouse.try_apply([insert(2, 2, A=2)]).errors()
     assert "A is declared as int" in error
+
+
+def test_a_column_that_starts_with_an_endless_fraction_takes_every_later_number(warehouse):
+    third = "0." + "3" * 38
+    warehouse.deliver([insert(1, 1, A=Decimal(third))], [insert(2, 2, A=100)])
+    warehouse.assert_holds({"ID": 1, "A": third}, {"ID": 2, "A": "100"})
+
+
+def test_an_insert_clears_the_columns_of_someone_elses_table_that_it_lacks(warehouse):
+    rows = {"ID": [1, 2], "A": [0.5, 0.5], "B": ["old", "old"]}
+    write_deltalake(warehouse.table_folder(), pyarrow.table(rows))
+    warehouse.deliver([insert(1, 1, A=Decimal("2.1")), update(2, 2, A=3)])
+    warehouse.assert_holds({"ID": 1, "A": 2.1}, {"ID": 2, "A": 3.0, "B": "old"})
 
 
 def test_someone_elses_table_keeps_its_types_and_waits_rather_than_round(warehouse):

@@ -66,7 +66,7 @@ def test_a_repeat_stages_the_same_plain_avro_file(warehouse):
     chunk = warehouse.upload([insert(10, 1, A="a"), update(11, 1, B=None), delete(12, 2)])
     warehouse.apply(chunk)
     warehouse.apply(chunk)
-    [path] = (warehouse.root / "state" / "stage").rglob("*.avro")
+    [path] = (warehouse.root / "state" / "tables").rglob("*.avro")
     assert path.name.startswith("v1-01502100-01502121--")
     with path.open("rb") as file:
         assert [list(record.values()) for record in fastavro.reader(file)] == [
@@ -80,6 +80,47 @@ def test_a_deleted_table_is_built_again_from_the_stage(warehouse):
     shutil.rmtree(warehouse.table_folder())
     warehouse.deliver([insert(2, 2)])
     warehouse.assert_holds({"ID": 1}, {"ID": 2})
+
+
+def fail():
+    raise TableError("the engine failed", "Try again")
+
+
+def test_a_rebuild_that_fails_halfway_starts_from_scratch_again(warehouse, monkeypatch):
+    warehouse.deliver([insert(1, 1)])
+    shutil.rmtree(warehouse.table_folder())
+    warehouse.apply([insert(2, 2)])
+    before_next_merge(monkeypatch, fail)
+    assert merge_tick(warehouse.settings).errors
+    warehouse.merge()
+    warehouse.assert_holds({"ID": 1}, {"ID": 2})
+
+
+def test_a_restored_table_catches_up(warehouse):
+    warehouse.deliver([insert(1, 1)])
+    backup = shutil.copytree(warehouse.table_folder(), warehouse.root / "backup")
+    warehouse.deliver([insert(2, 2)])
+    shutil.rmtree(warehouse.table_folder())
+    backup.rename(warehouse.table_folder())
+    warehouse.deliver([insert(3, 3)])
+    warehouse.assert_holds({"ID": 1}, {"ID": 2}, {"ID": 3})
+
+
+def test_another_state_bucket_cannot_roll_a_table_back(warehouse):
+    warehouse.deliver([insert(1, 1, A=1)], [update(2, 1, A=2)])
+    warehouse.settings.state += "-other"
+    warehouse.apply([insert(1, 1, A=1)])
+    assert "another state bucket" in merge_tick(warehouse.settings).errors[0]
+    warehouse.assert_holds({"ID": 1, "A": 2})
+
+
+def test_a_table_can_start_afresh_as_the_manual_says(warehouse):
+    warehouse.deliver([insert(1, 1, A="a", B="b")])
+    for prefix in ("tables", "pending", "history"):
+        shutil.rmtree(warehouse.root / "state" / prefix)
+    shutil.rmtree(warehouse.table_folder())
+    warehouse.deliver([insert(2, 2, B=2, A=1)], [insert(1, 1, B=4, A=3)])
+    warehouse.assert_holds({"ID": 1, "A": 3, "B": 4}, {"ID": 2, "A": 1, "B": 2})
 
 
 def test_an_overlapping_timer_leaves_the_table_to_the_lease_holder(warehouse, monkeypatch):
@@ -112,9 +153,6 @@ def test_a_merge_that_hangs_and_commits_late_is_put_right_by_the_next_tick(wareh
 
 
 def test_a_failed_plan_is_made_again_with_what_was_staged_since(warehouse, monkeypatch):
-    def fail():
-        raise TableError("the engine failed", "Try again")
-
     warehouse.apply([insert(1, 1)])
     before_next_merge(monkeypatch, fail)
     assert len(merge_tick(warehouse.settings).errors) == 1
@@ -122,7 +160,8 @@ def test_a_failed_plan_is_made_again_with_what_was_staged_since(warehouse, monke
     warehouse.assert_holds({"ID": 1}, {"ID": 2})
 
 
-def test_a_killed_merge_does_not_hold_its_lease(warehouse):
+def test_a_killed_merge_does_not_hold_its_lease(warehouse, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(warehouse.root))
     warehouse.apply([insert(1, 1)])
     program = (
         "import os, sys; from trailfold.cli.main import main; from trailfold.local import sail\n"

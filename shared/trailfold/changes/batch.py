@@ -1,7 +1,8 @@
 """One table's changes, from any chunks in any order, folded to one state per key."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -13,13 +14,20 @@ from trailfold.changes.position import NOWHERE, Position, epoch_of, floor_of, po
 from trailfold.changes.state import RowState
 from trailfold.changes.types import ColumnType
 from trailfold.changes.values import Image
-from trailfold.errors import ChunkError
+from trailfold.errors import ChunkError, TableError
 
 
 class Delete(Struct, gc=False):
     floor: Position
     image: Image
     """Holds the key's columns, which the state of a deleted row no longer does."""
+
+
+class Owner(Protocol):
+    """A target's record of whose rows it holds."""
+
+    table: str
+    key: tuple[str, ...]
 
 
 class Batch:
@@ -31,6 +39,7 @@ class Batch:
         self.types: dict[str, ColumnType] = {}
         self.columns: dict[str, Position] = {}
         """Each column, with the lowest position at which an image held it."""
+        self.first_insert = NOWHERE
         self.rows: dict[str, RowState] = {}
         self.deletes: dict[str, Delete] = {}
         self.truncated = NOWHERE
@@ -55,36 +64,51 @@ class Batch:
         """A letter that points at the change which wrote `column`, or else at the row's newest."""
         position = row.newest() if column is None else row.position(column)
         origins = self._chunk_by_position
+        contributors = {origins[row.position(held)] for held in row.values}
         return DeadLetter(
             target=target,
             table=self.table,
             key=key,
-            chunk=origins.get(position) or next(iter(self.chunks)),
+            chunk=origins[position],
             epoch=epoch_of(position),
             position=pos_of(position),
             reason=reason,
             row=row,
+            other_chunks=sorted(contributors - {origins[position]}),
         )
 
     def dead_letters(self) -> list[DeadLetter]:
         """The rows that the fold itself could not place."""
         return [self.dead_letter(ALL_TARGETS, *unplaced) for unplaced in self._unplaced]
 
+    def claim(self, owner: Owner, target: str) -> None:
+        """Make an unowned index or table this table's, and refuse one that it would corrupt."""
+        owner.table = owner.table or self.table
+        owner.key = owner.key or self.key
+        if owner.table != self.table:
+            raise TableError(
+                f"{self.table} and {owner.table} both give {target}",
+                "Rename one of them in the Replicat's MAP",
+            )
+        if self.key and owner.key != self.key:
+            raise TableError(*_changed_key(self.table, owner.key, self.key))
+
     def fold(self, chunk: str, table: Table, changes: Sequence[Change]) -> None:
         """Join in some of a chunk's changes. Their images become part of the batch."""
         self._adopt(table)
         positions = self.chunks.setdefault(chunk, [])
+        if not positions or changes[0].position < positions[-1]:
+            self._watches[chunk] = CollisionWatch()
+        watch = self._watches[chunk]
         positions += [change.position for change in changes]
-        if not table.key:
-            self.truncated = max(self.truncated, *(floor_of(c.position) for c in changes))
-            return
 
-        key_of = key_reader(table.key)
-        watch = self._watches.setdefault(chunk, CollisionWatch(self.rows, positions[0]))
+        key_of = key_reader(table.key, table.types)
+        self._note_columns(table.key, changes[0].position)
         columns_seen: set[str] = set()
         for change in changes:
             if change.op is Op.TRUNCATE:
                 self.truncated = max(self.truncated, floor_of(change.position))
+                watch.truncate()
                 continue
             if not columns_seen.issuperset(change.after):
                 columns_seen.update(change.after)
@@ -101,12 +125,12 @@ class Batch:
 
     def _adopt(self, table: Table) -> None:
         if self.key and table.key and table.key != self.key:
-            raise ChunkError(*changed_key(table.name, self.key, table.key))
+            raise ChunkError(*_changed_key(table.name, self.key, table.key))
         self.key = self.key or table.key
         self.types.update(table.types)
 
-    def _note_columns(self, image: Image, position: Position) -> None:
-        for column in image:
+    def _note_columns(self, columns: Iterable[str], position: Position) -> None:
+        for column in columns:
             self.columns[column] = min(position, self.columns.get(column, position))
 
     def _fold_change(
@@ -122,7 +146,9 @@ class Batch:
             if position == watch.last_departure:
                 self._move_in(chunk, key_of(after), after, change, watch)
             else:
-                self._join(key_of(after), RowState(floor_of(position), after, position, {}))
+                self._write(key_of(after), RowState(floor_of(position), after, position, {}), watch)
+                if not self.first_insert or position < self.first_insert:
+                    self.first_insert = position
             return
 
         moved = False
@@ -140,28 +166,33 @@ class Batch:
                 # The stored row may be newer or older than this change, so only its images count.
                 self._move_in(chunk, key, before | after, change, watch)
                 return
-        self._join(key, RowState(NOWHERE, after, position, {}))
+        self._write(key, RowState(NOWHERE, after, position, {}), watch)
 
     def _move_in(
         self, chunk: str, key: str, values: Image, change: Change, watch: CollisionWatch
     ) -> None:
-        watch.arrive(key, change)
+        state = RowState(floor_of(change.position), values, change.position, {})
+        watch.arrive(key, change, state)
         self._note_columns(values, change.position)
         self.key_changes.append(KeyChange(key, change.position, chunk, tuple(values)))
-        self._join(key, RowState(floor_of(change.position), values, change.position, {}))
+        self._write(key, state, watch)
 
     def _delete(self, key: str, image: Image, change: Change, watch: CollisionWatch) -> None:
         floor = floor_of(change.position)
-        if watch.depart(key, change):
+        if evicted := watch.depart(key, change):
             reason = (
                 "two rows held this key at once, as after SET id = id + 1, and the one that moved "
                 "in was removed with the one that moved out. Update the row at the source with "
                 "all columns logged"
             )
-            self._unplaced.append((key, self.rows[key].above(NOWHERE), reason))
+            self._unplaced.append((key, evicted, reason))
         if key not in self.deletes or self.deletes[key].floor < floor:
             self.deletes[key] = Delete(floor, image)
         self._join(key, RowState.deleted(floor))
+
+    def _write(self, key: str, state: RowState, watch: CollisionWatch) -> None:
+        watch.write(key, state)
+        self._join(key, state)
 
     def _join(self, key: str, state: RowState) -> None:
         held = self.rows.setdefault(key, state)
@@ -169,9 +200,10 @@ class Batch:
             held.join(state)
 
 
-def changed_key(table: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:
+def _changed_key(table: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:
     """The cause and the remedy for a table whose key is not what it was: rows would double."""
     return (
         f"the key of {table} was ({', '.join(old)}) and is now ({', '.join(new)})",
-        f"Keep the old one with --key {table}={','.join(old)}, or load the table afresh",
+        f"Keep the old one with --key {table}={','.join(old)}, "
+        "or start afresh (docs/stored-data.md)",
     )

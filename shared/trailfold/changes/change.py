@@ -24,7 +24,7 @@ class Table(Struct, frozen=True, eq=False):
     key: tuple[str, ...]
     """Empty when nothing has named the key, which only a truncate can do without."""
     types: Mapping[str, ColumnType] = {}
-    """From the chunk's schema. JSON has none."""
+    """From the chunk's schema, which JSON lacks, and for key columns from the settings."""
 
 
 class Change(Struct, gc=False):

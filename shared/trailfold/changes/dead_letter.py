@@ -19,3 +19,5 @@ class DeadLetter(Struct, kw_only=True):
     reason: str
     row: RowState | None
     """The row's folded state. None when the row was written and only lacks columns."""
+    other_chunks: list[str] = []
+    """Those whose changes to the row are held back along with the one at fault."""

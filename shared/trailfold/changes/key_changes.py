@@ -1,11 +1,9 @@
 """What can go wrong when an update moves a row to another key."""
 
-from collections.abc import Mapping
-
 from msgspec import Struct
 
 from trailfold.changes.change import Change
-from trailfold.changes.position import NOWHERE, Position, floor_of
+from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
 
 
@@ -18,37 +16,47 @@ class KeyChange(Struct, array_like=True):
     columns: tuple[str, ...]
 
 
+class _Arrival(Struct):
+    change: Change
+    row: RowState
+    found_occupied: bool
+
+
 class CollisionWatch:
     """Notices two rows under one key, which a statement such as `SET id = id + 1` logs.
 
     It logs 1→2 while the old row 2 is still there. The 2→3 that follows then removes the newcomer.
+    The watch follows one chunk: between chunks there can be gaps, and their order is chance.
     """
 
-    def __init__(self, rows: Mapping[str, RowState], chunk_start: Position) -> None:
-        self._rows = rows
-        self._chunk_start = chunk_start
-        self._arrivals: dict[str, tuple[Change, bool]] = {}
+    def __init__(self) -> None:
+        self._written: dict[str, Position] = {}
+        self._arrivals: dict[str, _Arrival] = {}
         self.last_departure = NOWHERE
 
-    def arrive(self, key: str, change: Change) -> None:
-        held = self._rows.get(key)
-        # A row last seen in another chunk may have been deleted in one that is still to come.
-        occupied = bool(
-            held and held.values and self._chunk_start <= held.newest() < change.position
-        )
-        self._arrivals[key] = (change, occupied)
+    def write(self, key: str, state: RowState) -> None:
+        self._written[key] = state.base
+        if key in self._arrivals:
+            self._arrivals[key].row.join(state)
 
-    def depart(self, key: str, change: Change) -> bool:
-        """Note that `change` takes a row off `key`. True if that is not the row which is there."""
+    def arrive(self, key: str, change: Change, state: RowState) -> None:
+        occupied = self._written.get(key, change.position) < change.position
+        self._arrivals[key] = _Arrival(change, state.above(NOWHERE), occupied)
+
+    def depart(self, key: str, change: Change) -> RowState | None:
+        """Note that `change` takes a row off `key`. Gives the row there, if that is another one."""
         self.last_departure = change.position
-        if key not in self._arrivals:
-            return False
-        arrival, occupied = self._arrivals.pop(key)
-        held = self._rows[key]
+        self._written.pop(key, None)
+        arrival = self._arrivals.pop(key, None)
         if (
-            arrival.commit_time != change.commit_time
-            or held.floor != floor_of(arrival.position)
-            or held.newest() >= change.position
+            arrival is None
+            or arrival.change.commit_time != change.commit_time
+            or arrival.row.newest() >= change.position
         ):
-            return False
-        return occupied or any(held.values.get(c, old) != old for c, old in change.before.items())
+            return None
+        differs = any(arrival.row.values.get(c, old) != old for c, old in change.before.items())
+        return arrival.row if differs or arrival.found_occupied else None
+
+    def truncate(self) -> None:
+        self._written.clear()
+        self._arrivals.clear()

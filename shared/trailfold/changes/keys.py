@@ -1,17 +1,20 @@
 """The text of a row's key: one spelling for each key, and one key for each spelling."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from hashlib import sha256
 
-from trailfold.changes.values import Image, Value, as_number, as_text, number_text
+from trailfold.changes.types import EXACT_NUMBERS, ColumnType, Kind
+from trailfold.changes.values import Image, MisfitError, Value, as_number, as_text, number_text
 
 MAX_KEY_BYTES = 512
 
 # The merge's SQL runs this pattern too, so it keeps to what Python, Java and Rust read alike.
 KEY_TIME_PATTERN = (
-    "^([0-9]{4}-[0-9]{2}-[0-9]{2})[ :T]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:[.]0+|([.][0-9]*[1-9])0*)?$"
+    "^([0-9]{4}-[0-9]{2}-[0-9]{2})[ :T]([0-9]{2}:[0-9]{2}:[0-9]{2})(?:[.]0+|([.][0-9]*[1-9])0*)?"
+    "(Z|[+-][0-9:]+| [^ ]+)?$"
 )
 match_key_time = re.compile(KEY_TIME_PATTERN).fullmatch
 
@@ -23,18 +26,18 @@ def key_part(value: Value) -> str:
     kind = type(value)
     if kind is str:
         time = match_key_time(value)
-        return f"{time[1]} {time[2]}{time[3] or ''}" if time else value
+        return f"{time[1]} {time[2]}{time[3] or ''}{time[4] or ''}" if time else value
     if kind is int or kind is Decimal or kind is float:
         return number_text(as_number(value))
     return as_text(value)
 
 
-def key_reader(columns: Sequence[str]) -> Callable[[Image], str]:
+def key_reader(columns: Sequence[str], types: Mapping[str, ColumnType]) -> Callable[[Image], str]:
     """A function from an image to its key's text. It raises KeyError for a missing column."""
-    first = columns[0]
+    numeric = [c for c in columns if c in types and types[c].kind in (*EXACT_NUMBERS, Kind.DOUBLE)]
 
     def single(image: Image) -> str:
-        value = image[first]
+        value = image[columns[0]]
         if type(value) is int and value.bit_length() < MAX_KEY_BYTES:
             return str(value)
         if value is None:
@@ -45,7 +48,16 @@ def key_reader(columns: Sequence[str]) -> Callable[[Image], str]:
     def composite(image: Image) -> str:
         return _bounded("_".join([_escaped(image[column]) for column in columns]))
 
-    return single if len(columns) == 1 else composite
+    read = single if len(columns) == 1 else composite
+
+    def with_numbers(image: Image) -> str:
+        for column in numeric:
+            if type(image[column]) is str:
+                with suppress(MisfitError):
+                    image = {**image, column: as_number(image[column])}
+        return read(image)
+
+    return with_numbers if numeric else read
 
 
 def _escaped(value: Value) -> str:

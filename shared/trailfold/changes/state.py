@@ -30,7 +30,7 @@ class RowState(Struct, gc=False):
         return min(self.base, *self.positions.values()) if self.positions else self.base
 
     def newest(self) -> Position:
-        return max(map(self.position, self.values), default=self.floor)
+        return max(map(self.position, self.values), default=self.base)
 
     def above(self, floor: Position) -> "RowState":
         """A copy, with a delete at `floor` joined in."""

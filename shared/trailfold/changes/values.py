@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -24,7 +25,9 @@ encode_json = msgspec.json.Encoder(decimal_format="number").encode
 decode_json = msgspec.json.Decoder(float_hook=Decimal).decode
 
 TIME_TEXT = re.compile(
-    r"(\d{4}-\d\d-\d\d)(?:[ :T](\d\d:\d\d:\d\d)(?:\.(\d{1,9}))? ?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
+    r"(\d{4}-\d\d-\d\d)(?:[ :T](\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?"
+    r" ?(?:(Z|[+-]\d\d:\d\d)|(UTC|GMT|[A-Z]\w+/[\w/+-]+))?)?",
+    re.ASCII,
 )
 _NUMBER_TEXT = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
 _NUMBER_TYPES = frozenset({int, Decimal, float})
@@ -82,9 +85,15 @@ def iso_time(value: Value) -> str:
     match = TIME_TEXT.fullmatch(value) if isinstance(value, str) else None
     if not match:
         raise MisfitError("is not a date or a time")
-    day, clock, fraction, offset = match.groups()
+    day, clock, fraction, offset, region = match.groups()
     if not clock:
         return day
+    if region:
+        try:
+            local = datetime.fromisoformat(f"{day}T{clock}").replace(tzinfo=ZoneInfo(region))
+        except (ValueError, KeyError, OSError):
+            raise MisfitError("is not a real time in a known region") from None
+        offset = local.isoformat().removeprefix(f"{day}T{clock}")
     return f"{day}T{clock}{'.' + fraction if fraction else ''}{offset or ''}"
 
 
@@ -97,7 +106,7 @@ def as_time(value: Value) -> datetime:
         time = datetime.fromisoformat(text)
         return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
-        raise MisfitError("is not a real date") from None
+        raise MisfitError("is not a real time in the years 1 to 9999 UTC") from None
 
 
 def infer_kind(values: Iterable[Value]) -> Kind | None:

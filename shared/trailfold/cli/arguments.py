@@ -33,8 +33,7 @@ def build_parser() -> ArgumentParser:
 
     apply.add_argument(
         "--epoch",
-        type=int,
-        choices=range(MAX_EPOCH + 1),
+        type=_parse_epoch,
         metavar="N",
         help="0 for an initial load, 1 for the live trail (default), 2 and up for a re-created one",
     )
@@ -89,6 +88,12 @@ def settings_from(arguments: Namespace) -> Settings:
         warehouse = settings.warehouse.path
         settings.state = str(Path(warehouse, _STATE_IN_WAREHOUSE)) if warehouse else _STATE_HERE
     return settings
+
+
+def _parse_epoch(text: str) -> int:
+    if not text.isdecimal() or int(text) > MAX_EPOCH:
+        raise ArgumentTypeError(f"{text!r} is not a number from 0 to {MAX_EPOCH}")
+    return int(text)
 
 
 def _parse_key(text: str) -> tuple[str, tuple[str, ...]]:

@@ -14,6 +14,7 @@ from trailfold.cli.progress import progress
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError, StorageError, TrailfoldError
 from trailfold.pipeline.chunk import Chunk, find_chunks
+from trailfold.storage.layout import DEAD_LETTERS
 
 _BUSY_PAUSE_SECONDS = 0.5
 
@@ -49,7 +50,6 @@ def inspect(arguments: Namespace) -> Exit:
 
 def apply(arguments: Namespace) -> Exit:
     from trailfold.pipeline.apply import Applier
-    from trailfold.pipeline.dead_letters import DEAD_LETTERS
 
     settings = settings_from(arguments)
     applier = Applier(settings)
@@ -66,6 +66,9 @@ def apply(arguments: Namespace) -> Exit:
 
     for error in report.errors():
         complain(error)
+    for name, _ in arguments.key:
+        if name.lower() not in map(str.lower, report.tables):
+            complain(f"--key names {name}, and no change that was read is of that table")
     finished = report.chunks - len(report.failures)
     changes, offered = _count(report.changes, "change"), _count(report.chunks, "chunk")
     print(f"Read {changes}. Applied {finished:,} of {offered}.")

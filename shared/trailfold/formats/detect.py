@@ -29,5 +29,6 @@ def read_blocks(stream: BufferedReader, interpreter: Interpreter) -> Iterator[Bl
     name = next((n for magic, n in _UNREAD_FORMATS.items() if head.startswith(magic)), None)
     raise ChunkError(
         f"byte 0: the file is {f'{name}, and ' if name else ''}neither JSON in UTF-8 nor Avro OCF",
-        "Set the File Writer's format to json, avro_op_ocf or avro_row_ocf",
+        "Have the File Writer write json in UTF-8, avro_op_ocf or avro_row_ocf, "
+        "and not compress the file",
     )

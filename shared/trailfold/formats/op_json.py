@@ -91,6 +91,8 @@ class _Reader:
         for start, end in pairwise(starts):
             record = text[start:end]
             try:
+                # The decoder would call a byte of another encoding a syntax error.
+                record.decode()
                 changes = self._changes(record, is_last and end == len(text))
             except ChunkError as error:
                 raise error.at(self._place()) from None
@@ -109,7 +111,10 @@ class _Reader:
 
 def _unreadable(error: Exception) -> ChunkError:
     if isinstance(error, UnicodeDecodeError):
-        return ChunkError("not UTF-8 text", "Set the File Writer's format.encoding to UTF-8")
+        return ChunkError(
+            "not UTF-8 text, or cut off within a character",
+            "Set the File Writer's format.encoding to UTF-8",
+        )
     if isinstance(error, RecursionError):
         cause = "nested too deeply"
     elif isinstance(error, ArithmeticError):

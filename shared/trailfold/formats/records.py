@@ -65,17 +65,18 @@ class Interpreter:
         if not all(name.split(".")):
             raise ChunkError(f"{name!r} is not a table's name", "Write it as SCHEMA.TABLE")
 
-        declared = self.settings.table(name).key
+        settings = self.settings.table(name)
         if op is Op.TRUNCATE:
             return self._keyed.get(name) or Table(name, (), self.types)
         if record.before is None and record.after is None and not self._keyed:
             raise ChunkError(
-                "the record has neither `before` nor `after`, as in row JSON",
+                "the record has neither `before` nor `after`, and row JSON is not read",
                 "Set the File Writer's format to json, avro_op_ocf or avro_row_ocf",
             )
-        key = _find_columns(name, declared, record) if declared else record.primary_keys
+        key = _find_columns(name, settings.key, record) if settings.key else record.primary_keys
         if key:
-            table = self._keyed[name] = Table(name, key, self.types)
+            key_types = {c: declared for c in key if (declared := settings.declared_type(c))}
+            table = self._keyed[name] = Table(name, key, {**self.types, **key_types})
         elif name in self._keyed:
             table = self._keyed[name]
         elif self._need_keys:

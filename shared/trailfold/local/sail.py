@@ -11,10 +11,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import msgspec
+
 from trailfold.errors import SettingsError, StorageError, TableError, needing_extra
 from trailfold.storage.base import Storage
 from trailfold.storage.folder import FolderStorage
+from trailfold.storage.shared_record import decode_record
+from trailfold.warehouse.engine import Seal
 from trailfold.warehouse.sql import quote
+
+# Delta readers and VACUUM pass over a name that starts with an underscore.
+_SEAL = "_trailfold.json"
 
 
 class SailEngine:
@@ -64,13 +71,13 @@ class SailEngine:
                 lock = stack.enter_context((self._locks / attempt_id).open("w"))
                 stack.callback((self._locks / attempt_id).unlink, missing_ok=True)
                 fcntl.flock(lock, fcntl.LOCK_EX)
+                scratch = stack.enter_context(TemporaryDirectory(prefix="trailfold-"))
+                yield SailSession(spark, folder, Path(scratch), attempt_id)
             except OSError as error:
                 raise StorageError(
-                    f"cannot write to {folder}: {error.strerror}",
-                    "Check the warehouse's path and its permissions",
+                    f"cannot write to {error.filename or folder}: {error.strerror}",
+                    "Check the path, its permissions and the free space",
                 ) from None
-            scratch = stack.enter_context(TemporaryDirectory(prefix="trailfold-"))
-            yield SailSession(spark, folder, Path(scratch), attempt_id)
 
     def has_ended(self, attempt_id: str) -> bool:
         try:
@@ -91,13 +98,14 @@ class SailEngine:
 class SailSession:
     def __init__(self, spark: Any, folder: Path, scratch: Path, attempt_id: str) -> None:
         # Sail reads a path as a pattern and writes it percent-encoded, so under a name with a
-        # space it would use another folder. It only ever sees links with plain names.
+        # space it would use another folder. It sees only a link and copies, with plain names.
         if not re.fullmatch(r"[\w/.-]+", str(scratch), re.ASCII):
             raise SettingsError(
                 f"the engine cannot use {scratch.parent}", "Set TMPDIR to a path with a plain name"
             )
         self._spark = spark
         self._folder = folder
+        self._files = FolderStorage(folder)
         self._scratch = scratch
         self._id = attempt_id
         self._link = scratch / "table"
@@ -109,6 +117,13 @@ class SailSession:
             return None
         with _reporting():
             return dict(self._spark.sql(f"SELECT * FROM {self.table}").dtypes)
+
+    def read_seal(self) -> Seal | None:
+        stored = self._files.read(_SEAL)
+        return decode_record(stored.data, Seal, self._files.location(_SEAL)) if stored else None
+
+    def write_seal(self, seal: Seal) -> None:
+        self._files.write(_SEAL, msgspec.json.encode(seal))
 
     def create(self, columns: Mapping[str, str]) -> None:
         definitions = ", ".join(f"{quote(name)} {sql_type}" for name, sql_type in columns.items())
@@ -126,12 +141,8 @@ class SailSession:
         folder = self._scratch / "stage"
         folder.mkdir()
         for number, name in enumerate(files):
-            copy = folder / f"{number}.avro"
-            if isinstance(storage, FolderStorage):
-                copy.symlink_to(Path(storage.location(name)).resolve())
-            else:
-                with copy.open("wb") as file:
-                    file.writelines(storage.stream(name))
+            with (folder / f"{number}.avro").open("wb") as copy:
+                copy.writelines(storage.stream(name))
         view = f"stage{self._id}"
         with _reporting():
             schema = ", ".join(f"{quote(field)} string" for field in fields)

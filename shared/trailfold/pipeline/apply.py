@@ -36,6 +36,7 @@ class Target(Protocol):
 class ApplyReport:
     chunks: int = 0
     changes: int = 0
+    tables: set[str] = field(default_factory=set)
     dead_letters: set[str] = field(default_factory=set)
     """Their names in the state bucket."""
     failures: dict[str, list[str]] = field(default_factory=dict)
@@ -80,6 +81,7 @@ class Applier:
         in_flight: list[Future[None]] = []
         with ThreadPoolExecutor(len(writer.lanes)) as pool:
             for batches in self._rounds(chunks, guard, report, on_read):
+                report.tables.update(batch.table for batch in batches)
                 _wait(in_flight)
                 in_flight = [pool.submit(lane, batches) for lane in writer.lanes]
             _wait(in_flight)

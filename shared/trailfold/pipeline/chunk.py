@@ -10,6 +10,7 @@ from trailfold.errors import ChunkError, StorageError
 from trailfold.formats.detect import read_blocks
 from trailfold.formats.records import Block, Interpreter
 from trailfold.storage.base import Storage
+from trailfold.storage.layout import STATE_PREFIXES
 from trailfold.storage.locations import open_storage
 
 
@@ -51,8 +52,9 @@ def is_chunk(chunk: Chunk, settings: Settings) -> bool:
     """Not a folder's placeholder, a file still being written, or one that trailfold wrote."""
     if chunk.name.endswith(("/", ".tmp")):
         return False
-    ours = filter(None, (settings.state, settings.warehouse.path))
-    return not any(map(chunk.is_under, ours))
+    # Not the whole state bucket: the chunks may lie in it too.
+    state = [f"{settings.state.rstrip('/')}/{p}" for p in STATE_PREFIXES] if settings.state else []
+    return not any(map(chunk.is_under, filter(None, [*state, settings.warehouse.path])))
 
 
 def find_chunks(path: str, settings: Settings) -> list[Chunk]:

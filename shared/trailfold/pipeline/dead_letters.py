@@ -7,9 +7,8 @@ from hashlib import sha256
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.values import encode_json
 from trailfold.storage.base import Storage
+from trailfold.storage.layout import DEAD_LETTERS
 from trailfold.storage.shared_record import object_name
-
-DEAD_LETTERS = "dead-letters/"
 
 _PARALLEL_WRITES = 8
 
@@ -18,7 +17,9 @@ def store_dead_letters(state: Storage, letters: Sequence[DeadLetter]) -> list[st
     """Gives their names. A repeated chunk rewrites its letters and adds none."""
 
     def store(letter: DeadLetter) -> str:
-        identity = sha256(encode_json([letter.key, letter.row is None])).hexdigest()[:16]
+        # A letter must not replace one that holds back other changes to the same row.
+        held = letter.row and sorted(map(letter.row.position, letter.row.values))
+        identity = sha256(encode_json([letter.key, held])).hexdigest()[:16]
         name = (
             f"{DEAD_LETTERS}{object_name(letter.table)}/"
             f"{letter.epoch}-{letter.position}-{letter.target}-{identity}.json"

@@ -4,7 +4,7 @@ The chunk that shows the column may come before or after the one with the key ch
 first records what it knows and then reads the other's record, and one of the two sees both.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 
 import msgspec
@@ -12,16 +12,40 @@ import msgspec
 from trailfold.changes.batch import Batch
 from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
 from trailfold.changes.key_changes import KeyChange
-from trailfold.changes.position import Position, epoch_of, floor_of, pos_of
+from trailfold.changes.position import (
+    BEFORE_TRAILFOLD,
+    NOWHERE,
+    Position,
+    epoch_of,
+    floor_of,
+    pos_of,
+)
 from trailfold.storage.base import Storage
+from trailfold.storage.layout import HISTORY
 from trailfold.storage.shared_record import SharedRecord, Stored, decode_record, object_name
 
 
 class KnownColumns(Stored):
     since: dict[str, Position] = {}
     """The lowest position at which each column was seen."""
+    first_insert: Position = NOWHERE
     unchecked_from: Position | None = None
     """Recorded key changes above this have not been held against `since` yet."""
+
+    def existed_from(self, column: str) -> Position:
+        """Only an insert shows all columns, so only one that lacks a column shows it to be new."""
+        seen = self.since[column]
+        return seen if NOWHERE < self.first_insert < seen else BEFORE_TRAILFOLD
+
+    def learn(self, batch: Batch) -> "KnownColumns":
+        if batch.first_insert:
+            self.first_insert = min(batch.first_insert, self.first_insert or batch.first_insert)
+        for column, position in batch.columns.items():
+            if column not in self.since or position < self.since[column]:
+                self.since[column] = position
+                start = self.existed_from(column)
+                self.unchecked_from = min(start, self.unchecked_from or start)
+        return self
 
 
 class KeyChanges(Stored):
@@ -31,29 +55,23 @@ class KeyChanges(Stored):
 def check_images(
     state: Storage, batch: Batch, store_letters: Callable[[list[DeadLetter]], None]
 ) -> None:
-    prefix = f"key-changes/{object_name(batch.table)}/"
+    history = f"{HISTORY}{object_name(batch.table)}/"
+    prefix = f"{history}key-changes/"
     if own := list(_surviving(batch)):
         data = msgspec.json.encode(KeyChanges(changes=own))
         last = max(change.position for change in own)
         state.write(f"{prefix}{last}-{sha256(data).hexdigest()[:16]}.json", data)
 
-    def learn(known: KnownColumns) -> KnownColumns:
-        for column, position in batch.columns.items():
-            if column not in known.since or position < known.since[column]:
-                known.since[column] = position
-                known.unchecked_from = min(position, known.unchecked_from or position)
-        return known
-
-    record = SharedRecord(state, f"columns/{object_name(batch.table)}.json", KnownColumns)
-    known = record.update(learn)
-    store_letters(_incomplete(batch.table, own, known.since))
+    record = SharedRecord(state, f"{history}columns.json", KnownColumns)
+    known = record.update(lambda latest: latest.learn(batch))
+    store_letters(_incomplete(batch.table, own, known))
     if known.unchecked_from is None:
         return
 
     for name, _ in state.entries(prefix):
         if name.removeprefix(prefix) > known.unchecked_from and (stored := state.read(name)):
             recorded = decode_record(stored.data, KeyChanges, state.location(name))
-            store_letters(_incomplete(batch.table, recorded.changes, known.since))
+            store_letters(_incomplete(batch.table, recorded.changes, known))
 
     def checked(latest: KnownColumns) -> None:
         if latest.since == known.since:
@@ -70,12 +88,14 @@ def _surviving(batch: Batch) -> Iterator[KeyChange]:
             yield KeyChange(change.key, change.position, change.chunk, tuple(row.values))
 
 
-def _incomplete(
-    table: str, changes: Iterable[KeyChange], since: Mapping[str, Position]
-) -> list[DeadLetter]:
+def _incomplete(table: str, changes: Iterable[KeyChange], known: KnownColumns) -> list[DeadLetter]:
     letters = []
     for change in changes:
-        lacking = [c for c, at in since.items() if at < change.position and c not in change.columns]
+        lacking = [
+            column
+            for column in known.since
+            if column not in change.columns and known.existed_from(column) < change.position
+        ]
         if lacking:
             letters.append(
                 DeadLetter(

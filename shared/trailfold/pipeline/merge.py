@@ -9,8 +9,8 @@ from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError, TrailfoldError
 from trailfold.local.sail import SailEngine
 from trailfold.pipeline.state import open_state
+from trailfold.storage.layout import PENDING
 from trailfold.warehouse.merge import TableMerge
-from trailfold.warehouse.names import PENDING
 
 
 @dataclass

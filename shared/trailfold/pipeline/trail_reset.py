@@ -15,6 +15,7 @@ from trailfold.changes.position import LOAD_EPOCH, Position, epoch_of, pos_of
 from trailfold.changes.values import MisfitError, as_time
 from trailfold.errors import ChunkError
 from trailfold.storage.base import Storage
+from trailfold.storage.layout import HISTORY
 from trailfold.storage.shared_record import SharedRecord, Stored, object_name
 
 CLOCK_SHIFT = timedelta(hours=2)
@@ -79,7 +80,7 @@ class ResetGuard:
         self._stored[table] = seen
 
     def _record(self, table: str) -> SharedRecord[Extent]:
-        return SharedRecord(self._state, f"extents/{object_name(table)}.json", Extent)
+        return SharedRecord(self._state, f"{HISTORY}{object_name(table)}/extent.json", Extent)
 
 
 def _anchors(changes: Iterable[Change]) -> Iterator[Anchor]:

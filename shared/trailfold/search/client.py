@@ -8,6 +8,7 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import msgspec
 from opensearchpy import OpenSearch, SSLError, TransportError
 from opensearchpy.exceptions import SerializationError
 from opensearchpy.serializer import Serializer
@@ -104,6 +105,9 @@ class Client:
     def backoff(self) -> Backoff:
         return Backoff(self.address, self._settings.retry_seconds)
 
+    def not_opensearch(self) -> OutageError:
+        return OutageError(f"{self.address} does not answer as OpenSearch does", _CHECK_ADDRESS)
+
     def request(self, method: str, path: str, body: object = None, **params: str) -> Any:
         """One request that is safe to repeat, retried for as long as its failure may pass."""
         backoff = self.backoff()
@@ -115,10 +119,8 @@ class Client:
                     f"no TLS connection to {self.address}: {error.error}",
                     "Check the scheme, and name the cluster's authority in SSL_CERT_FILE",
                 ) from None
-            except SerializationError:
-                raise OutageError(
-                    f"{self.address} does not answer as OpenSearch does", _CHECK_ADDRESS
-                ) from None
+            except (SerializationError, msgspec.DecodeError):
+                raise self.not_opensearch() from None
             except TransportError as error:
                 failure = _request_failure(error)
             if not failure.is_passing:

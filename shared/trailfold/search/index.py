@@ -4,6 +4,8 @@ from http import HTTPStatus
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+import msgspec
+
 from trailfold.errors import TableError
 from trailfold.search.client import Client, RefusedError
 
@@ -15,12 +17,20 @@ class Index(NamedTuple):
     mapping: dict[str, Any]
 
 
+class _Description(msgspec.Struct):
+    mappings: dict[str, Any]
+
+
 def read_index(client: Client, path: str) -> Index:
     found = client.request("GET", f"/{path}/_mapping")
-    if len(found) != 1:
+    try:
+        described = msgspec.convert(found, dict[str, _Description])
+    except msgspec.ValidationError:
+        raise client.not_opensearch() from None
+    if len(described) != 1:
         raise TableError(f"{path} is an alias of {len(found)} indexes", "Point it at exactly one")
-    [(concrete, description)] = found.items()
-    return Index(quote(concrete, safe=""), description["mappings"])
+    [(concrete, description)] = described.items()
+    return Index(quote(concrete, safe=""), description.mappings)
 
 
 def open_index(client: Client, name: str, definition: dict[str, Any]) -> Index:

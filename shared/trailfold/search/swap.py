@@ -1,5 +1,6 @@
 """Read, revise, and write back only if nobody else wrote in between."""
 
+import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from http import HTTPStatus
 from itertools import islice
@@ -17,13 +18,12 @@ _FIRST_READ = 32
 _READ_GROWTH = 16
 _READ_BYTES = 16 * 1024 * 1024
 
-# Any other refusal is the index's or the user's fault, and would make letters of good rows.
 _DOCUMENT_FAULTS = {
     "mapper_parsing_exception",
     "document_parsing_exception",
     "strict_dynamic_mapping_exception",
-    "illegal_argument_exception",
 }
+_INDEX_FAULT = re.compile("pipeline with id|Limit of total fields|no write index|only write ops")
 
 
 def swap(
@@ -42,10 +42,7 @@ def swap(
             for id_, failure in _write(client, index, window, stored, revise):
                 if failure.status == HTTPStatus.CONFLICT:
                     conflicts.append(id_)
-                elif (
-                    failure.kind in _DOCUMENT_FAULTS
-                    or failure.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
-                ):
+                elif _is_documents_fault(failure):
                     rejected[id_] = failure
                 else:
                     raise RefusedError(f"a write to {index}", failure)
@@ -55,6 +52,13 @@ def swap(
             backoff.progressed()
         ids, likely_new = conflicts, ()
     return rejected
+
+
+def _is_documents_fault(failure: Failure) -> bool:
+    """Any other refusal is the index's, and would make dead letters of good rows."""
+    if failure.kind == "illegal_argument_exception":
+        return not _INDEX_FAULT.match(failure.reason)
+    return failure.kind in _DOCUMENT_FAULTS or failure.status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE
 
 
 def _read_in_windows(

@@ -13,12 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 from uuid import uuid4
 
-from trailfold.changes.batch import Batch, changed_key
+from trailfold.changes.batch import Batch
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
 from trailfold.config.settings import Settings
-from trailfold.errors import TableError
 from trailfold.search.client import Client, Failure, RefusedError
 from trailfold.search.documents import decode_row, encode_row
 from trailfold.search.index import open_index
@@ -69,7 +68,9 @@ class _BatchWriter:
 
     def write(self) -> list[DeadLetter]:
         batch = self._batch
-        before = self._tombstones.update_mark(self._claim)
+        before = self._tombstones.update_mark(
+            lambda mark: batch.claim(mark, f"the index {index_name(batch.table)}")
+        )
         rows = FittedRows(self._client, self._index, batch, self._settings)
         known_tombstones = before.newest
         if batch.deletes or batch.truncated:
@@ -94,18 +95,6 @@ class _BatchWriter:
                 rows.states,
             )
         return list(self._letters.values())
-
-    def _claim(self, mark: Mark) -> None:
-        batch = self._batch
-        mark.table = mark.table or batch.table
-        mark.key = mark.key or batch.key
-        if mark.table != batch.table:
-            raise TableError(
-                f"{batch.table} and {mark.table} both give the index {index_name(batch.table)}",
-                "Rename one of them in the Replicat's MAP",
-            )
-        if batch.key and mark.key != batch.key:
-            raise TableError(*changed_key(batch.table, mark.key, batch.key))
 
     def _record_removals(self) -> tuple[Mark, Position]:
         """Gives the mark as this batch left it, and the newest tombstone that preceded it."""

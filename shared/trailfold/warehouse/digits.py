@@ -10,6 +10,9 @@ _INTEGER_BITS = {Kind.INT: 32, Kind.BIGINT: 64}
 _BEYOND_INTEGERS = 128
 # Leaves 20 digits before the point, enough for any 64-bit integer.
 _USUAL_SCALE = 18
+# One long fraction, such as Oracle's 1/3, must not leave a column no room for ordinary numbers.
+_MAX_SCALE = 32
+_DOUBLE_DIGITS = 15
 
 
 class Digits(Struct, frozen=True):
@@ -41,6 +44,8 @@ class Digits(Struct, frozen=True):
     def fit(self, column_type: ColumnType) -> bool:
         if column_type.kind in _INTEGER_BITS:
             return self.scale == 0 and self.bits <= _INTEGER_BITS[column_type.kind]
+        if column_type.kind is Kind.DOUBLE:
+            return self.whole + self.scale <= _DOUBLE_DIGITS
         return (
             column_type.kind is Kind.DECIMAL
             and self.scale <= column_type.scale
@@ -48,8 +53,8 @@ class Digits(Struct, frozen=True):
         )
 
     def roomy_type(self, *, is_key: bool) -> ColumnType | None:
-        """A type for these numbers and, as far as can be, for later ones. None past 38 digits."""
-        if self.whole + self.scale > MAX_PRECISION:
+        """A type for these numbers and, as far as can be, for later ones, if there is one."""
+        if self.whole + self.scale > MAX_PRECISION or self.scale > _MAX_SCALE:
             return None
         if is_key and self.scale == 0:
             bigint = ColumnType(Kind.BIGINT)

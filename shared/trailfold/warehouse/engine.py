@@ -5,6 +5,14 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from trailfold.storage.base import Storage
+from trailfold.storage.shared_record import Stored
+
+
+class Seal(Stored):
+    """Kept with a table, to tell whether it is the one that a ledger describes."""
+
+    ledger: str
+    merges: int
 
 
 class TableSession(Protocol):
@@ -16,6 +24,10 @@ class TableSession(Protocol):
 
     def columns(self) -> dict[str, str] | None:
         """Names and SQL types, or None if there is no such table."""
+
+    def read_seal(self) -> Seal | None: ...
+
+    def write_seal(self, seal: Seal) -> None: ...
 
     def create(self, columns: Mapping[str, str]) -> None: ...
 

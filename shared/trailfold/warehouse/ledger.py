@@ -16,6 +16,9 @@ class Attempt(Struct):
 
 
 class Ledger(Stored):
+    id: str = ""
+    merges: int = 0
+    """How many have finished. A table whose seal counts fewer lacks some of them."""
     holder: str | None = None
     """The attempt that has the lease."""
     attempts: dict[str, Attempt] = {}
@@ -31,6 +34,7 @@ class Ledger(Stored):
         running = {id_: attempt for id_, attempt in self.attempts.items() if not has_ended(id_)}
         if self.holder in running and running[self.holder].lease_ends > time.time():
             return False
+        self.id = self.id or attempt_id
         self.holder = attempt_id
         self.attempts = {**running, attempt_id: Attempt(time.time() + seconds)}
         return True
@@ -44,6 +48,13 @@ class Ledger(Stored):
         self.attempts[attempt_id].files = list(files)
         self.high_water = max(self.high_water, last)
         self.created_here |= creates
+        return True
+
+    def record_success(self, attempt_id: str, merges: int) -> bool:
+        """False if the lease has passed to another, whose merge this one may have undone."""
+        if self.holder != attempt_id:
+            return False
+        self.merges = merges
         return True
 
     def release(self, attempt_id: str) -> None:

@@ -3,9 +3,10 @@
 from uuid import uuid4
 
 from trailfold.changes.position import Position
+from trailfold.errors import TableError
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
-from trailfold.warehouse.engine import Engine, TableSession
+from trailfold.warehouse.engine import Engine, Seal, TableSession
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import ledger_object, pending_prefix, schema_object, stage_prefix
 from trailfold.warehouse.reshape import reshape
@@ -38,8 +39,6 @@ class TableMerge:
             pending = self._files(pending_prefix(self._target))
             if pending and not self._merge(session, ledger, pending):
                 return None
-            if self._ledger.read().holder != self._id:
-                return None
             # An older attempt that is still running may yet commit stale rows. Its files stay
             # pending, so each merge replays from its start, up to the first one after its end.
             if len(ledger.attempts) == 1:
@@ -49,35 +48,49 @@ class TableMerge:
             return len(pending)
 
     def _merge(self, session: TableSession, ledger: Ledger, pending: list[StageFile]) -> bool:
+        """False if the lease was lost on the way."""
         current = session.columns()
-        start, files = self._plan(pending, ledger.high_water, from_scratch=current is None)
+        creates = current is None
+        seal = None if creates else session.read_seal()
+        if seal and seal.ledger != ledger.id:
+            raise TableError(
+                "the table was merged from another state bucket, so late changes cannot be told",
+                "Use that one, or start afresh (docs/stored-data.md)",
+            )
+        # The table may have been deleted or restored, or a rebuild may have failed halfway.
+        is_behind = (seal.merges if seal else 0) < ledger.merges
+        start, files = self._plan(pending, ledger.high_water, from_scratch=is_behind)
         names = [stage_prefix(self._target) + file.name for file in files]
         last = max(file.last for file in files)
-        creates = current is None
         if not self._ledger.update(
             lambda latest: latest.record_plan(self._id, names, last, creates=creates)
         ):
             return False
 
+        if creates:
+            # A seal can outlast its table.
+            session.write_seal(Seal(ledger=ledger.id, merges=0))
         # Read after the files were listed, the schema has room for every value in them.
         schema = SharedRecord(self._state, schema_object(self._target), Schema).read()
-        if not schema.key:
+        if schema.key:
+            columns = reshape(session, current, schema, may_retype=ledger.created_here or creates)
+            others = sorted(set(current or ()) - {column.name for column in columns})
+            stage = session.stage_view(self._state, names, stage_fields(len(columns)))
+            truncated = max(file.truncated for file in files)
+            session.run(merge_statement(session.table, stage, columns, others, start, truncated))
+        elif not creates:
             # Only truncates have come, and they name no columns.
-            if current is not None:
-                session.run(f"DELETE FROM {session.table}")
-            return True
-        columns = reshape(session, current, schema, may_retype=ledger.created_here or creates)
-        stage = session.stage_view(self._state, names, stage_fields(len(columns)))
-        truncated = max(file.truncated for file in files)
-        session.run(merge_statement(session.table, stage, columns, start, truncated))
-        return True
+            session.run(f"DELETE FROM {session.table}")
+        merges = ledger.merges + 1
+        session.write_seal(Seal(ledger=ledger.id, merges=merges))
+        return self._ledger.update(lambda latest: latest.record_success(self._id, merges))
 
     def _plan(
         self, pending: list[StageFile], high_water: Position, *, from_scratch: bool
     ) -> tuple[Position, list[StageFile]]:
         """Where to start, and files with every change from there on that the table has seen."""
         start = min(file.first for file in pending)
-        if start > high_water and not (from_scratch and high_water):
+        if start > high_water and not from_scratch:
             return start, pending
         kept = self._files(stage_prefix(self._target))
         if from_scratch:

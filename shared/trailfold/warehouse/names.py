@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import count
 
+from trailfold.storage.layout import PENDING, TABLES
 from trailfold.storage.shared_record import object_name
-
-PENDING = "pending/"
 
 
 def target_name(table: str) -> str:
@@ -23,15 +22,15 @@ def column_name(column: str, taken: Iterable[str]) -> str:
 
 
 def schema_object(target: str) -> str:
-    return f"tables/{object_name(target)}/schema.json"
+    return f"{TABLES}{object_name(target)}/schema.json"
 
 
 def ledger_object(target: str) -> str:
-    return f"tables/{object_name(target)}/ledger.json"
+    return f"{TABLES}{object_name(target)}/ledger.json"
 
 
 def stage_prefix(target: str) -> str:
-    return f"stage/{object_name(target)}/"
+    return f"{TABLES}{object_name(target)}/stage/"
 
 
 def pending_prefix(target: str) -> str:

@@ -27,7 +27,8 @@ def reshape(
         else:
             raise TableError(
                 f"column {name} is {current[name]}, which may not hold values of {column_type}",
-                "Change the column's type. The staged changes wait until then",
+                "Widen the column, or declare its type and start afresh (docs/stored-data.md). "
+                "The staged changes wait until then",
             )
         columns.append(MergeColumn(name, column_type, column.is_key, column.has_key_times))
 

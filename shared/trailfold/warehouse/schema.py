@@ -1,11 +1,11 @@
 """A warehouse table's columns. `apply` admits values into them, and `merge` builds to them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
 from trailfold.changes.keys import key_part, match_key_time
-from trailfold.changes.types import EXACT_NUMBERS, MAX_PRECISION, STRING, ColumnType, Kind
+from trailfold.changes.types import EXACT_NUMBERS, STRING, ColumnType, Kind
 from trailfold.changes.values import MisfitError, Value, infer_kind
 from trailfold.errors import TableError
 from trailfold.storage.shared_record import Stored
@@ -71,7 +71,7 @@ class Column(Struct, omit_defaults=True):
         if not self.fits(declared):
             raise TableError(
                 f"{self.source} is declared as {declared}, but has staged values of {self.type}",
-                "Declare a type that holds them, or load the table afresh",
+                "Declare a type that holds them, or start afresh (docs/stored-data.md)",
             )
         self.type = declared
 
@@ -82,22 +82,22 @@ class Column(Struct, omit_defaults=True):
             digits |= self.digits
             wider = [by_chunk, digits.roomy_type(is_key=self.is_key)] if may_widen else []
             for candidate in (self.type, *wider):
-                if candidate and digits.fit(candidate):
+                if candidate and candidate.kind in EXACT_NUMBERS and digits.fit(candidate):
                     self.type, self.digits = candidate, digits
                     return True
             return False
 
         if make_room(Digits.of(set(admitted.literals.values()))):
             return
+        if self.type is None:
+            # Only text keeps every digit of these, and nothing reads the column as a number yet.
+            self.type = STRING
+            return
         # Shortest first, so that one outlandish number does not shut out the ordinary ones.
         for key, literal in sorted(admitted.literals.items(), key=lambda item: len(item[1])):
             if not make_room(Digits.of([literal])):
                 del admitted.literals[key]
-                admitted.misfits[key] = (
-                    f"would take its column past {MAX_PRECISION} digits"
-                    if may_widen
-                    else f"does not fit {self.type}"
-                )
+                admitted.misfits[key] = f"has too many digits for {self.type}"
 
 
 class Schema(Stored):
@@ -106,9 +106,9 @@ class Schema(Stored):
     columns: list[Column] = []
     """Only ever appended to: a stage file refers to a column by its number."""
 
-    def add_columns(self, sources: list[str]) -> None:
+    def add_columns(self, sources: Iterable[str]) -> None:
         known = {column.source for column in self.columns}
-        for source in dict.fromkeys(sources):
+        for source in sources:
             if source not in known:
                 name = column_name(source, (column.name for column in self.columns))
                 self.columns.append(Column(source, name, is_key=source in self.key))

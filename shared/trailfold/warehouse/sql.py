@@ -22,12 +22,18 @@ def quote(name: str) -> str:
 
 
 def merge_statement(
-    table: str, stage: str, columns: Sequence[MergeColumn], start: Position, truncated: Position
+    table: str,
+    stage: str,
+    columns: Sequence[MergeColumn],
+    others: Sequence[str],
+    start: Position,
+    truncated: Position,
 ) -> str:
     """Fold all staged changes from `start` on, and join them into the table.
 
     Every change from `start` on is in the stage, so what it says is newer than the table. Changes
     before `start` are left out: a file that is not in the stage may have superseded them.
+    `others` are the table's columns that no change has named yet.
     """
     numbered = list(enumerate(columns))
     keys = [(n, column) for n, column in numbered if column.is_key]
@@ -57,6 +63,7 @@ def merge_statement(
         f"{quote(c.name)} = CASE WHEN s.set{n} THEN s.v{n} ELSE t.{quote(c.name)} END"
         for n, c in numbered
     )
+    wipes = (f"{quote(c)} = CASE WHEN s.wiped THEN NULL ELSE t.{quote(c)} END" for c in others)
     return "\n".join(
         [
             f"MERGE INTO {table} AS t USING (",
@@ -65,7 +72,7 @@ def merge_statement(
             f"  WHERE wiped OR cell{keys[0][0]} > cut",
             f") AS s ON {' AND '.join(matches)}",
             "WHEN MATCHED AND NOT s.lives THEN DELETE",
-            f"WHEN MATCHED THEN UPDATE SET {', '.join(updates)}",
+            f"WHEN MATCHED THEN UPDATE SET {', '.join([*updates, *wipes])}",
             "WHEN NOT MATCHED AND s.lives THEN",
             f"  INSERT ({', '.join(quote(c.name) for c in columns)})",
             f"  VALUES ({', '.join(f's.v{n}' for n, _ in numbered)})",
@@ -88,6 +95,9 @@ def retype_query(table: str, current: Mapping[str, str], wanted: Mapping[str, Co
             return f"{unpadded} AS {quote(name)}"
         if wanted[name] == STRING and current[name] == Kind.BINARY:
             return f"base64({quote(name)}) AS {quote(name)}"
+        # By way of text, a number becomes the nearest double, which arithmetic can miss.
+        if wanted[name].kind is Kind.DOUBLE:
+            return f"CAST(CAST({quote(name)} AS string) AS double) AS {quote(name)}"
         return f"CAST({quote(name)} AS {wanted[name]}) AS {quote(name)}"
 
     return f"SELECT {', '.join(map(converted, current))} FROM {table}"
@@ -107,5 +117,5 @@ def _typed(text: str, column_type: ColumnType) -> str:
 
 def _comparable(value: str, column: MergeColumn) -> str:
     if column.has_key_times and column.type == STRING:
-        return f"regexp_replace({value}, '{KEY_TIME_PATTERN}', '$1 $2$3')"
+        return f"regexp_replace({value}, '{KEY_TIME_PATTERN}', '$1 $2$3$4')"
     return value

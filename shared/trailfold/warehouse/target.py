@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable
 
-from trailfold.changes.batch import Batch, changed_key
+from trailfold.changes.batch import Batch
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.position import NOWHERE
 from trailfold.changes.state import RowState
 from trailfold.config.settings import Settings
-from trailfold.errors import TableError
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.names import pending_prefix, schema_object, stage_prefix, target_name
@@ -36,16 +35,8 @@ class StageTarget:
         return letters
 
     def _admit(self, batch: Batch, schema: Schema) -> list[tuple[Column, Admitted]]:
-        schema.table = schema.table or batch.table
-        schema.key = schema.key or batch.key
-        if schema.table != batch.table:
-            raise TableError(
-                f"{batch.table} and {schema.table} both give the table {target_name(batch.table)}",
-                "Rename one of them in the Replicat's MAP",
-            )
-        if batch.key and schema.key != batch.key:
-            raise TableError(*changed_key(batch.table, schema.key, batch.key))
-        schema.add_columns([*batch.columns, *batch.key])
+        batch.claim(schema, f"the table {target_name(batch.table)}")
+        schema.add_columns(batch.columns)
 
         settings = self._settings.table(batch.table)
         images = {key: state.values for key, state in batch.rows.items()}
