@@ -21,6 +21,7 @@ _SMALL_CHUNK = 100
 
 
 def time_commands(url: str, scratch: Path) -> None:
+    _run_commands(url, scratch / "warm-up", 4 * _ORDERS, "json")
     print(f"{'':24} {'changes/s':>10} {'peak MB':>8} {'10x: time':>10} {'10x: memory':>12}")
     for format_ in FORMATS:
         changes, small = _run_commands(url, scratch / f"{format_}-1", _ORDERS, format_)
