@@ -217,6 +217,14 @@ def test_a_key_that_is_declared_a_number_is_one_key_also_as_text(both):
     both.assert_holds({"ID": 2})
 
 
+@pytest.mark.parametrize("declared", ["date", "timestamp"])
+def test_a_key_that_is_declared_a_time_is_one_key_in_any_spelling(both, declared):
+    both.declare(ID=declared)
+    both.deliver([insert(1, "2024-01-02")], [delete(2, "2024-01-02:02:00:00 +02:00")])
+    both.assert_holds()
+    assert both.letters() == []
+
+
 def test_a_key_that_is_only_in_the_before_image_is_mapped_as_one(search):
     search.apply([record("U", 1, {"ID": Decimal("1234567.25")}, {"NO.": "x"})])
     assert search.fields()["ID"]["type"] == "double"

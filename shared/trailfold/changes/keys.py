@@ -7,7 +7,15 @@ from decimal import Decimal
 from hashlib import sha256
 
 from trailfold.changes.types import EXACT_NUMBERS, ColumnType, Kind
-from trailfold.changes.values import Image, MisfitError, Value, as_number, as_text, number_text
+from trailfold.changes.values import (
+    Image,
+    MisfitError,
+    Value,
+    as_number,
+    as_text,
+    as_time,
+    number_text,
+)
 
 MAX_KEY_BYTES = 512
 
@@ -19,6 +27,12 @@ KEY_TIME_PATTERN = (
 match_key_time = re.compile(KEY_TIME_PATTERN).fullmatch
 
 _NULL = "~null"
+# Where a column's type is known, text is only a spelling of a value.
+_TEXT_PARSERS: dict[Kind, Callable[[str], Value]] = {
+    **dict.fromkeys((*EXACT_NUMBERS, Kind.DOUBLE), as_number),
+    Kind.TIMESTAMP: lambda text: as_time(text).replace(tzinfo=None).isoformat(" "),
+    Kind.DATE: lambda text: as_time(text).isoformat().removesuffix("T00:00:00+00:00"),
+}
 
 
 def key_part(value: Value) -> str:
@@ -34,7 +48,11 @@ def key_part(value: Value) -> str:
 
 def key_reader(columns: Sequence[str], types: Mapping[str, ColumnType]) -> Callable[[Image], str]:
     """A function from an image to its key's text. It raises KeyError for a missing column."""
-    numeric = [c for c in columns if c in types and types[c].kind in (*EXACT_NUMBERS, Kind.DOUBLE)]
+    parsers = {
+        column: _TEXT_PARSERS[types[column].kind]
+        for column in columns
+        if column in types and types[column].kind in _TEXT_PARSERS
+    }
 
     def single(image: Image) -> str:
         value = image[columns[0]]
@@ -50,14 +68,14 @@ def key_reader(columns: Sequence[str], types: Mapping[str, ColumnType]) -> Calla
 
     read = single if len(columns) == 1 else composite
 
-    def with_numbers(image: Image) -> str:
-        for column in numeric:
+    def typed(image: Image) -> str:
+        for column, parse in parsers.items():
             if type(image[column]) is str:
                 with suppress(MisfitError):
-                    image = {**image, column: as_number(image[column])}
+                    image = {**image, column: parse(image[column])}
         return read(image)
 
-    return with_numbers if numeric else read
+    return typed if parsers else read
 
 
 def _escaped(value: Value) -> str:
