@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+START_AFRESH = "start afresh (docs/stored-data.md)"
+
 
 class TrailfoldError(Exception):
     """A cause and its remedy, printable as one line."""

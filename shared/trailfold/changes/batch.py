@@ -14,7 +14,7 @@ from trailfold.changes.position import NOWHERE, Position, epoch_of, floor_of, po
 from trailfold.changes.state import RowState
 from trailfold.changes.types import ColumnType
 from trailfold.changes.values import Image
-from trailfold.errors import ChunkError, TableError
+from trailfold.errors import START_AFRESH, ChunkError, TableError
 
 
 class Delete(Struct, gc=False):
@@ -204,6 +204,5 @@ def _changed_key(table: str, old: Sequence[str], new: Sequence[str]) -> tuple[st
     """The cause and the remedy for a table whose key is not what it was: rows would double."""
     return (
         f"the key of {table} was ({', '.join(old)}) and is now ({', '.join(new)})",
-        f"Keep the old one with --key {table}={','.join(old)}, "
-        "or start afresh (docs/stored-data.md)",
+        f"Keep the old one with --key {table}={','.join(old)}, or {START_AFRESH}",
     )

@@ -6,6 +6,8 @@ from enum import StrEnum
 from msgspec import Struct
 
 MAX_PRECISION = 38
+DOUBLE_DIGITS = 15
+"""Any decimal of this many digits survives being a double."""
 
 
 class Kind(StrEnum):

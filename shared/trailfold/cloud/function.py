@@ -6,7 +6,7 @@ from functools import cache
 from trailfold.config.load import load_settings
 from trailfold.errors import TrailfoldError
 from trailfold.pipeline.apply import Applier, ApplyReport
-from trailfold.pipeline.chunk import Chunk, is_chunk
+from trailfold.pipeline.chunk import Chunk, only_chunks
 
 
 class UnfinishedError(Exception):
@@ -26,7 +26,7 @@ def warm_applier() -> Applier:
 def apply_announced(chunks: Iterable[Chunk]) -> ApplyReport:
     applier = warm_applier()
     distinct = {chunk.location: chunk for chunk in chunks}
-    return applier.apply(c for c in distinct.values() if is_chunk(c, applier.settings))
+    return applier.apply(only_chunks(distinct.values(), applier.settings))
 
 
 def run_merge() -> dict[str, int]:

@@ -1,6 +1,6 @@
 """A chunk: one object that GoldenGate wrote."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from io import BufferedReader, RawIOBase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -39,22 +39,23 @@ class Chunk(NamedTuple):
             except ChunkError as error:
                 raise error.at(self.location) from None
 
-    def is_under(self, root: str) -> bool:
-        return _absolute(self.location).startswith(f"{_absolute(root)}/")
-
     def _epoch(self, settings: Settings) -> int:
-        sources = [source for source in settings.sources if self.is_under(source.prefix)]
-        nearest = max(sources, key=lambda source: len(_absolute(source.prefix)), default=settings)
+        location = _absolute(self.location)
+        sources = [s for s in settings.sources if location.startswith(_folder(s.prefix))]
+        nearest = max(sources, key=lambda source: len(_folder(source.prefix)), default=settings)
         return nearest.epoch
 
 
-def is_chunk(chunk: Chunk, settings: Settings) -> bool:
-    """Not a folder's placeholder, a file still being written, or one that trailfold wrote."""
-    if chunk.name.endswith(("/", ".tmp")):
-        return False
+def only_chunks(objects: Iterable[Chunk], settings: Settings) -> list[Chunk]:
+    """Without folders' placeholders, files still being written, and what trailfold wrote."""
     # Not the whole state bucket: the chunks may lie in it too.
     state = [f"{settings.state.rstrip('/')}/{p}" for p in STATE_PREFIXES] if settings.state else []
-    return not any(map(chunk.is_under, filter(None, [*state, settings.warehouse.path])))
+    ours = tuple(map(_folder, filter(None, [*state, settings.warehouse.path])))
+    return [
+        chunk
+        for chunk in objects
+        if not chunk.name.endswith(("/", ".tmp")) and not _absolute(chunk.location).startswith(ours)
+    ]
 
 
 def find_chunks(path: str, settings: Settings) -> list[Chunk]:
@@ -72,8 +73,11 @@ def find_chunks(path: str, settings: Settings) -> list[Chunk]:
         return [Chunk(open_storage(str(local.parent)), local.name, local.stat().st_size)]
     else:
         raise StorageError(f"{path}: no such file or folder", "Check the path")
-    chunks = (Chunk(storage, name, size) for name, size in entries)
-    return [chunk for chunk in chunks if is_chunk(chunk, settings)]
+    return only_chunks((Chunk(storage, name, size) for name, size in entries), settings)
+
+
+def _folder(location: str) -> str:
+    return f"{_absolute(location)}/"
 
 
 def _absolute(location: str) -> str:

@@ -20,9 +20,9 @@ from trailfold.changes.position import (
     floor_of,
     pos_of,
 )
+from trailfold.pipeline.state import history_prefix
 from trailfold.storage.base import Storage
-from trailfold.storage.layout import HISTORY
-from trailfold.storage.shared_record import SharedRecord, Stored, decode_record, object_name
+from trailfold.storage.shared_record import SharedRecord, Stored, decode_record
 
 
 class KnownColumns(Stored):
@@ -55,7 +55,7 @@ class KeyChanges(Stored):
 def check_images(
     state: Storage, batch: Batch, store_letters: Callable[[list[DeadLetter]], None]
 ) -> None:
-    history = f"{HISTORY}{object_name(batch.table)}/"
+    history = history_prefix(batch.table)
     prefix = f"{history}key-changes/"
     if own := list(_surviving(batch)):
         data = msgspec.json.encode(KeyChanges(changes=own))

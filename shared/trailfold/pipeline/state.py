@@ -3,7 +3,13 @@
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError
 from trailfold.storage.base import Storage
+from trailfold.storage.layout import HISTORY
 from trailfold.storage.locations import open_storage
+from trailfold.storage.shared_record import object_name
+
+
+def history_prefix(table: str) -> str:
+    return f"{HISTORY}{object_name(table)}/"
 
 
 def open_state(settings: Settings) -> Storage:

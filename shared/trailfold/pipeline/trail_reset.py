@@ -14,9 +14,9 @@ from trailfold.changes.change import Change
 from trailfold.changes.position import LOAD_EPOCH, Position, epoch_of, pos_of
 from trailfold.changes.values import MisfitError, as_time
 from trailfold.errors import ChunkError
+from trailfold.pipeline.state import history_prefix
 from trailfold.storage.base import Storage
-from trailfold.storage.layout import HISTORY
-from trailfold.storage.shared_record import SharedRecord, Stored, object_name
+from trailfold.storage.shared_record import SharedRecord, Stored
 
 CLOCK_SHIFT = timedelta(hours=2)
 
@@ -80,7 +80,7 @@ class ResetGuard:
         self._stored[table] = seen
 
     def _record(self, table: str) -> SharedRecord[Extent]:
-        return SharedRecord(self._state, f"{HISTORY}{object_name(table)}/extent.json", Extent)
+        return SharedRecord(self._state, f"{history_prefix(table)}extent.json", Extent)
 
 
 def _anchors(changes: Iterable[Change]) -> Iterator[Anchor]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from trailfold.changes.types import ColumnType, Kind
+from trailfold.changes.types import DOUBLE_DIGITS, ColumnType, Kind
 from trailfold.changes.values import TIME_TEXT, MisfitError, Value, as_number, infer_kind
 
 Field: TypeAlias = dict[str, Any]
@@ -12,7 +12,6 @@ Field: TypeAlias = dict[str, Any]
 # Longest first: a shorter pattern would match the start of a longer fraction.
 _FRACTIONS = "".join(f"[.{'S' * digits}]" for digits in range(9, 0, -1))
 _TIME_FORMAT = f"uuuu-MM-dd[ ][:]HH:mm:ss{_FRACTIONS}[ ][VV]||strict_date_optional_time"
-_DOUBLE_DIGITS = 15
 _LONG_DIGITS = 18
 # The most characters that are sure to stay under Lucene's limit on a term's bytes.
 _KEYWORD: Field = {"type": "keyword", "ignore_above": 8191}
@@ -80,7 +79,7 @@ def extend_field(field: Field, values: Sequence[Value]) -> Field | None:
 
 
 def _outgrow_doubles(values: Sequence[Value]) -> bool:
-    return max(map(len, map(str, values)), default=0) > _DOUBLE_DIGITS
+    return max(map(len, map(str, values)), default=0) > DOUBLE_DIGITS
 
 
 def _all_times(values: Sequence[Value]) -> bool:

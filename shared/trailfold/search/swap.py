@@ -71,9 +71,10 @@ def _read_in_windows(
     while unread or waiting:
         window, waiting = waiting[:count], waiting[count:]
         stored = client.get(index, window)
-        sample = list(islice(stored.values(), _FIRST_READ))
-        typical_bytes = len(encode_json(sample)) // max(len(sample), 1)
-        count = max(1, min(count * _READ_GROWTH, _READ_BYTES // typical_bytes))
+        if waiting:
+            sample = list(islice(stored.values(), _FIRST_READ))
+            typical_bytes = len(encode_json(sample)) // max(len(sample), 1)
+            count = max(1, min(count * _READ_GROWTH, _READ_BYTES // typical_bytes))
         yield unread + window, stored
         unread = []
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from trailfold.changes.types import MAX_PRECISION, ColumnType, Kind
+from trailfold.changes.types import DOUBLE_DIGITS, MAX_PRECISION, ColumnType, Kind
 
 _INTEGER_BITS = {Kind.INT: 32, Kind.BIGINT: 64}
 _BEYOND_INTEGERS = 128
@@ -12,7 +12,6 @@ _BEYOND_INTEGERS = 128
 _USUAL_SCALE = 18
 # One long fraction, such as Oracle's 1/3, must not leave a column no room for ordinary numbers.
 _MAX_SCALE = 32
-_DOUBLE_DIGITS = 15
 
 
 class Digits(Struct, frozen=True):
@@ -45,7 +44,7 @@ class Digits(Struct, frozen=True):
         if column_type.kind in _INTEGER_BITS:
             return self.scale == 0 and self.bits <= _INTEGER_BITS[column_type.kind]
         if column_type.kind is Kind.DOUBLE:
-            return self.whole + self.scale <= _DOUBLE_DIGITS
+            return self.whole + self.scale <= DOUBLE_DIGITS
         return (
             column_type.kind is Kind.DECIMAL
             and self.scale <= column_type.scale

@@ -3,7 +3,7 @@
 from uuid import uuid4
 
 from trailfold.changes.position import Position
-from trailfold.errors import TableError
+from trailfold.errors import START_AFRESH, TableError
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.engine import Engine, Seal, TableSession
@@ -55,7 +55,7 @@ class TableMerge:
         if seal and seal.ledger != ledger.id:
             raise TableError(
                 "the table was merged from another state bucket, so late changes cannot be told",
-                "Use that one, or start afresh (docs/stored-data.md)",
+                f"Use that one, or {START_AFRESH}",
             )
         # The table may have been deleted or restored, or a rebuild may have failed halfway.
         is_behind = (seal.merges if seal else 0) < ledger.merges

@@ -1,7 +1,7 @@
 """Gives a table the columns and the types that its staged values need."""
 
 from trailfold.changes.types import STRING, ColumnType, parse_type
-from trailfold.errors import TableError
+from trailfold.errors import START_AFRESH, TableError
 from trailfold.warehouse.engine import TableSession
 from trailfold.warehouse.schema import Column, Schema
 from trailfold.warehouse.sql import MergeColumn, retype_query
@@ -27,7 +27,7 @@ def reshape(
         else:
             raise TableError(
                 f"column {name} is {current[name]}, which may not hold values of {column_type}",
-                "Widen the column, or declare its type and start afresh (docs/stored-data.md). "
+                f"Widen the column, or declare its type and {START_AFRESH}. "
                 "The staged changes wait until then",
             )
         columns.append(MergeColumn(name, column_type, column.is_key, column.has_key_times))

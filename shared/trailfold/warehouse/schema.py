@@ -7,7 +7,7 @@ from msgspec import Struct
 from trailfold.changes.keys import key_part, match_key_time
 from trailfold.changes.types import EXACT_NUMBERS, STRING, ColumnType, Kind
 from trailfold.changes.values import MisfitError, Value, infer_kind
-from trailfold.errors import TableError
+from trailfold.errors import START_AFRESH, TableError
 from trailfold.storage.shared_record import Stored
 from trailfold.warehouse.digits import Digits
 from trailfold.warehouse.literals import LITERALS
@@ -71,7 +71,7 @@ class Column(Struct, omit_defaults=True):
         if not self.fits(declared):
             raise TableError(
                 f"{self.source} is declared as {declared}, but has staged values of {self.type}",
-                "Declare a type that holds them, or start afresh (docs/stored-data.md)",
+                f"Declare a type that holds them, or {START_AFRESH}",
             )
         self.type = declared
 

@@ -44,8 +44,8 @@ def merge_statement(
         *(f"{group} AS k{n}" for (n, _), group in zip(keys, groups, strict=True)),
         f"greatest(max(`floor`), '{max(start, truncated)}') AS cut",
         "true AS wiped" if is_truncate else f"max(`floor`) >= '{start}' AS wiped",
-        # The greatest "position value" holds the newest value. On Sail, max_by would need
-        # several times the memory.
+        # The greatest "position value" holds the newest value. On Sail, max_by beside
+        # max(position) needs about twice the memory.
         *(f"max(concat_ws(' ', p{n}, v{n})) AS cell{n}" for n, _ in numbered),
     ]
     folded = [
