@@ -17,6 +17,7 @@ test: $(VENV)/.dev
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.orders
 	$(BIN)/python -m benchmarks.shapes
+	$(BIN)/python -m benchmarks.formats
 
 # Pins the newest versions that pyproject.toml allows.
 pins: clean $(BIN)/pip

@@ -3,13 +3,16 @@
 import subprocess
 import sys
 import time
+from argparse import ArgumentParser
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from opensearchpy import OpenSearch, helpers
 
 from benchmarks.workload import INDEX
+from trailfold.local.opensearch import running_opensearch
 
 # A child starts with its parent's peak memory, so a small process stands between the two.
 _LAUNCHER = """
@@ -19,6 +22,14 @@ subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 """
+
+
+def add_server_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--opensearch", help="a scratch cluster to use in place of a fresh one")
+
+
+def server(given: str | None) -> AbstractContextManager[str]:
+    return nullcontext(given) if given else running_opensearch("2g")
 
 
 class Cost(NamedTuple):

@@ -4,15 +4,13 @@ import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory, mkdtemp
 
 from benchmarks.ceiling import encode_requests, post_requests
-from benchmarks.measure import Cost, check_index, reset_index, run_python
+from benchmarks.measure import Cost, add_server_option, check_index, reset_index, run_python, server
 from benchmarks.workload import final_rows, write_chunks
-from trailfold.local.opensearch import running_opensearch
 
 
 def compare(url: str, scratch: Path, orders: int, rounds: int) -> None:
@@ -61,8 +59,7 @@ if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--orders", type=int, default=61_700)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--opensearch", help="a scratch cluster to use in place of a fresh one")
+    add_server_option(parser)
     options = parser.parse_args()
-    server = nullcontext(options.opensearch) if options.opensearch else running_opensearch("2g")
-    with server as address, TemporaryDirectory() as folder:
+    with server(options.opensearch) as address, TemporaryDirectory() as folder:
         compare(address, Path(folder), options.orders, options.rounds)

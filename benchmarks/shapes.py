@@ -4,7 +4,6 @@ import logging
 import os
 import time
 from argparse import ArgumentParser
-from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -12,9 +11,8 @@ from tempfile import TemporaryDirectory
 import boto3
 from moto.server import ThreadedMotoServer
 
-from benchmarks.measure import Cost, check_index, reset_index, run_python
+from benchmarks.measure import Cost, add_server_option, check_index, reset_index, run_python, server
 from benchmarks.workload import CHUNK_CHANGES, FORMATS, final_rows, write_chunks
-from trailfold.local.opensearch import running_opensearch
 
 _ORDERS = 24_700
 _SMALL_CHUNK = 100
@@ -97,9 +95,7 @@ def time_handlers(url: str, scratch: Path) -> None:
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--opensearch", help="a scratch cluster to use in place of a fresh one")
-    given = parser.parse_args().opensearch
-    server = nullcontext(given) if given else running_opensearch("2g")
-    with server as address, TemporaryDirectory() as root:
+    add_server_option(parser)
+    with server(parser.parse_args().opensearch) as address, TemporaryDirectory() as root:
         time_commands(address, Path(root))
         time_handlers(address, Path(root))

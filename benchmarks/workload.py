@@ -35,7 +35,7 @@ _WORDS = [
     "twice",
 ]
 _CITIES = ["Lisbon", "Nairobi", "New York", "Osaka", "Porto Alegre", "Perth", "Leeds", "Pune"]
-_AVRO_TYPES: dict[str, object] = {
+AVRO_TYPES: dict[str, object] = {
     **dict.fromkeys(["ORDER_ID", "CUSTOMER_ID", "QUANTITY"], "long"),
     "AMOUNT": {"type": "bytes", "logicalType": "decimal", "precision": 12, "scale": 2},
     **dict.fromkeys(["STATUS", "CURRENCY", "SKU", "CITY", "NOTE", "TRACKING"], "string"),
@@ -43,7 +43,7 @@ _AVRO_TYPES: dict[str, object] = {
 }
 FORMATS: dict[str, Callable[[list[dict[str, Any]]], bytes]] = {
     "json": json_chunk,
-    "avro": lambda records: avro_op_chunk(records, _AVRO_TYPES),
+    "avro": lambda records: avro_op_chunk(records, AVRO_TYPES),
 }
 
 

@@ -1,10 +1,14 @@
 import os
+import subprocess
+import sys
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
 from hypothesis import settings
 from opensearchpy import OpenSearch
 
+from tests.support.network import Authority
 from tests.support.oci_server import running_object_storage
 from tests.support.proxy import running_proxy
 from tests.support.site import Site
@@ -23,6 +27,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     TRAILFOLD_OCI_ENDPOINT="http://127.0.0.1:9",
+    TRAILFOLD_OCI_VAULT_ENDPOINT="http://127.0.0.1:9",
 )
 
 
@@ -38,6 +43,19 @@ def opensearch():
             },
         )
         yield url
+
+
+@pytest.fixture
+def trailfold(tmp_path):
+    """The command, as a process of its own."""
+
+    def run(*arguments):
+        command = [Path(sys.executable).with_name("trailfold"), *arguments]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
 
 
 @pytest.fixture
@@ -72,6 +90,24 @@ def proxy(search, opensearch):
     with running_proxy(opensearch) as running:
         search.settings.opensearch.url = running.url
         yield running
+
+
+@pytest.fixture(scope="session")
+def authority(tmp_path_factory):
+    """Its stores have the password `secret`, and the key in client.jks `another`."""
+    authority = Authority(tmp_path_factory.mktemp("certificates"))
+    authority.issue("server")
+    authority.issue("client")
+    authority.issue("elsewhere", "127.0.0.2")
+    for kind in ("jks", "pkcs12"):
+        authority.keytool(
+            f"-importcert -file ca.pem -keystore ca.{kind} -storetype {kind} -storepass secret"
+        )
+    authority.keytool(
+        "-importkeystore -srckeystore client.p12 -srcstorepass secret -srcalias own -destkeystore "
+        "client.jks -deststoretype jks -deststorepass secret -destkeypass another"
+    )
+    return authority
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from tests.support.decoding import decode, in_table
 from tests.support.records import delete, insert, move, record, truncate, update
 from trailfold.changes.batch import Batch
+from trailfold.changes.change import Table
 from trailfold.changes.position import NOWHERE, floor_of, parse_position, pos_of
 from trailfold.changes.state import RowState
 from trailfold.local.file_writer import json_chunk
@@ -59,7 +60,7 @@ def test_the_join_says_whether_it_changed_anything_and_leaves_the_other_alone(a,
 
 
 def fold(*chunks):
-    batch = Batch("S.T")
+    batch = Batch(Table("S.T", ()))
     for number, records in enumerate(chunks):
         for change in decode(json_chunk(in_table(*records))):
             batch.fold(f"chunk-{number}", change.table, [change])

@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trailfold.changes.change import Table
 from trailfold.changes.keys import key_reader
 
 
 def key(*parts):
     columns = [f"C{number}" for number in range(len(parts))]
-    return key_reader(columns, {})(dict(zip(columns, parts, strict=True)))
+    return key_reader(Table("S.T", tuple(columns)))(dict(zip(columns, parts, strict=True)))
 
 
 @pytest.mark.parametrize(

@@ -6,26 +6,14 @@ import pty
 import subprocess
 import sys
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
 
+from tests.support.places import PROJECT, SHARED
 from tests.support.records import insert, update
 from trailfold.local.file_writer import avro_op_chunk
 
-PROJECT = Path(__file__).parents[2]
-SAMPLE = PROJECT.parent / "shared" / "samples" / "seatunnel-ogg.json"
-COMMAND = str(Path(sys.executable).with_name("trailfold"))
-
-
-@pytest.fixture
-def trailfold(tmp_path):
-    def run(*arguments):
-        done = subprocess.run([COMMAND, *arguments], cwd=tmp_path, capture_output=True, text=True)
-        assert "Traceback" not in done.stderr
-        return done
-
-    return run
+SAMPLE = SHARED / "samples" / "seatunnel-ogg.json"
 
 
 @pytest.mark.skipif(not SAMPLE.exists(), reason="the public sample is not beside the project")
@@ -99,7 +87,7 @@ def test_the_example_settings_apply_the_example_chunk(warehouse, trailfold):
         ("apply bucket --opensearch http://admin:hunter/2@127.0.0.1:9", "", "percent-encoded"),
         ("apply gs://bucket --warehouse w", "", "s3://BUCKET"),
         ("merge", "", "--warehouse"),
-        ("merge", "[warehouse]\npth = 'w'", "`pth`"),
+        ("merge", "[warehouse]\npth = 'w'", "`warehouse.pth` is no setting. Write `path`"),
         ("merge", "[warehouse", "line 1"),
         ("merge", '[tables."S.T"]\ntypes = {A = "money"}', "decimal(P,S)"),
     ],

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.records import delete, insert, update
-from trailfold.config.settings import SourceSettings
+from trailfold.config.source import PrefixedSource
 from trailfold.local.file_writer import json_chunk
 from trailfold.pipeline.chunk import Chunk
 
@@ -31,8 +31,8 @@ def test_a_clock_that_is_put_back_is_no_reset(warehouse):
 def test_epochs_order_a_load_and_two_trails_whatever_their_positions(both):
     load = at("09 12", insert(-7, 1, A="load"), insert(9999, 2, A="load"), insert(1, 3, A="load"))
     both.settings.sources = [
-        SourceSettings(prefix=both.bucket.location("load/"), epoch=0),
-        SourceSettings(prefix=both.bucket.location("trail/2"), epoch=2),
+        PrefixedSource(prefix=both.bucket.location("load/"), epoch=0),
+        PrefixedSource(prefix=both.bucket.location("trail/2"), epoch=2),
     ]
     for name, records in {"trail/2/a": NEW_TRAIL, "trail/2a": OLD_TRAIL, "load/a": load}.items():
         both.bucket.write(name, json_chunk(both.named(records)))

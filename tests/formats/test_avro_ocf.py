@@ -1,15 +1,13 @@
-from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.support.decoding import blocks, decode, in_table
 from tests.support.records import delete, insert, record, update
 from trailfold.changes.change import Op
 from trailfold.errors import ChunkError
+from trailfold.formats import limits
 from trailfold.local.file_writer import avro_op_chunk, avro_row_chunk
 
 TYPES = {"ID": "long", "A": "string", "B": "double"}
@@ -48,6 +46,25 @@ def test_the_operation_layout_keeps_missing_null_and_value_apart():
             datetime(9999, 12, 31, 23, 59, 59, 999_999, UTC),
             "9999-12-31 23:59:59.999999",
             "timestamp",
+        ),
+        (
+            {"type": "long", "logicalType": "timestamp-nanos"},
+            -1,
+            "1969-12-31 23:59:59.999999999",
+            "timestamp",
+        ),
+        (
+            {"type": "long", "logicalType": "local-timestamp-millis"},
+            datetime(2024, 1, 2, 3, 4, 5, 6000),
+            "2024-01-02 03:04:05.006000",
+            "timestamp",
+        ),
+        ({"type": "long", "logicalType": "time-micros"}, time(1, 2, 3), "01:02:03", "None"),
+        (
+            {"type": "fixed", "name": "d", "size": 4, "logicalType": "decimal", "precision": 9},
+            Decimal(-5),
+            Decimal(-5),
+            "decimal(9,0)",
         ),
         ({"type": "int", "logicalType": "date"}, date(1, 1, 1), "0001-01-01", "date"),
     ],
@@ -88,7 +105,24 @@ def test_a_cut_off_file_names_the_offset_after_its_whole_blocks_were_delivered()
     assert 500 < len(delivered) < 999
 
 
-@given(st.integers(0, 2000), st.binary(min_size=1, max_size=3))
-def test_damage_gives_a_chunk_error_and_never_a_crash(at, noise):
-    with suppress(ChunkError):
-        assert len(decode(LONG[:at] + noise + LONG[at + len(noise) :])) == 999
+@pytest.mark.parametrize("codec", ["deflate", "snappy", "zstandard", "bzip2", "xz"])
+def test_every_codec_is_read_up_to_the_limit(codec, monkeypatch):
+    data = avro_op_chunk(in_table(insert(1, 1, A="x" * (2 << 20))), TYPES, codec)
+    assert len(decode(data)[0].after["A"]) == 2 << 20
+    monkeypatch.setattr(limits, "MAX_RECORD_BYTES", 1 << 20)
+    with pytest.raises(ChunkError, match="block is larger than 1 MiB"):
+        decode(data)
+
+
+def test_snappys_checksum_is_checked():
+    data = avro_op_chunk(in_table(insert(1, 1, A="original")), TYPES, "snappy")
+    with pytest.raises(ChunkError, match="corrupt"):
+        decode(data.replace(b"original", b"mangled!"))
+
+
+def test_an_unknown_codec_or_a_nested_column_is_refused_by_name():
+    with pytest.raises(ChunkError, match="codec 'lzo!'"):
+        decode(LONG.replace(b"codec\x08null", b"codec\x08lzo!"))
+    endless = {"ID": "long", "A": {"type": "array", "items": "null"}}
+    with pytest.raises(ChunkError, match="A has the type array"):
+        decode(avro_op_chunk(in_table(insert(1, 1)), endless))

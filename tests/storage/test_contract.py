@@ -1,6 +1,8 @@
 """One contract for every back end."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
+from io import SEEK_END, BufferedReader
 
 import pytest
 
@@ -9,6 +11,7 @@ from trailfold.config.settings import Settings
 from trailfold.errors import StorageError, TableError
 from trailfold.pipeline.chunk import find_chunks
 from trailfold.storage.locations import open_storage
+from trailfold.storage.object_file import ObjectFile
 from trailfold.storage.shared_record import SharedRecord, Stored
 
 
@@ -31,8 +34,23 @@ def storage(root):
 def test_what_was_written_is_read_streamed_and_listed(storage, name, data):
     storage.write(name, data)
     assert storage.read(name).data == data
-    assert b"".join(storage.stream(name)) == data
+    assert b"".join(piece.data for piece in storage.stream(name)) == data
     assert list(storage.entries("")) == [(name, len(data))]
+
+
+def test_an_object_is_a_file_that_seeks_and_never_mixes_two_versions(storage):
+    data = random.Random(1).randbytes(3_500_000)
+    storage.write("x", data)
+    with BufferedReader(ObjectFile(storage, "x", None)) as file:
+        assert file.seek(-10, SEEK_END) == len(data) - 10
+        assert file.read() == data[-10:]
+        for start in (5, 900_000, len(data) + 5):
+            file.seek(start)
+            assert file.read(100_000) == data[start : start + 100_000]
+        storage.write("x", data[::-1])
+        file.seek(2_500_000)
+        with pytest.raises(StorageError):
+            file.read(1)
 
 
 def test_an_absent_object_reads_as_none_but_fails_a_stream(storage):

@@ -4,7 +4,7 @@ from threading import Thread
 
 
 @contextmanager
-def serving(answer):
+def serving(answer, tls=None):
     """`answer(method, path, headers, body)` gives (status, headers, body), or None to hang up."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -31,6 +31,8 @@ def serving(answer):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}"
         server.shutdown()

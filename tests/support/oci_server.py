@@ -1,8 +1,9 @@
-"""A stand-in for OCI Object Storage, which has no emulator, for the real SDK to talk to."""
+"""A stand-in for OCI Object Storage and Vault, which have no emulator, for the real SDK."""
 
 import json
 import re
 import time
+from base64 import b64encode
 from contextlib import contextmanager
 from threading import Lock
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -25,6 +26,7 @@ def refusal(status, code):
 class ObjectStorage:
     def __init__(self):
         self.buckets = {}
+        self.secrets = {}
         self._lock = Lock()
 
     def new_bucket(self):
@@ -36,6 +38,8 @@ class ObjectStorage:
         if not headers.get("Authorization", "").startswith("Signature "):
             return refusal(401, "NotAuthenticated")
         url = urlsplit(path)
+        if url.path.startswith("/20190301/secretbundles/"):
+            return self._secret(url.path.rpartition("/")[2])
         bucket, name = re.fullmatch(f"/n/{NAMESPACE}/b/([^/]+)/o(?:/(.+))?", url.path).groups()
         if bucket not in self.buckets:
             return refusal(404, "BucketNotFound")
@@ -56,7 +60,17 @@ class ObjectStorage:
         if method == "DELETE":
             del objects[name]
             return 204, {}, b""
-        return 200, {"etag": etag, "Content-Type": "application/octet-stream"}, data
+        if headers.get("if-match", etag) != etag:
+            return refusal(412, "IfMatchFailed")
+        start = int(headers.get("range", "0").strip("bytes=-"))
+        described = {"etag": etag, "Content-Type": "application/octet-stream"}
+        return 206 if start else 200, described, data[start:]
+
+    def _secret(self, ocid):
+        if ocid not in self.secrets:
+            return refusal(404, "NotAuthorizedOrNotFound")
+        content = {"contentType": "BASE64", "content": b64encode(self.secrets[ocid]).decode()}
+        return 200, {}, json.dumps({"secretId": ocid, "secretBundleContent": content}).encode()
 
     def _list(self, objects, query):
         names = sorted(
@@ -96,6 +110,7 @@ def running_object_storage(folder):
     with serving(server.answer) as url:
         server.environment = {
             "TRAILFOLD_OCI_ENDPOINT": url,
+            "TRAILFOLD_OCI_VAULT_ENDPOINT": url,
             "OCI_RESOURCE_PRINCIPAL_VERSION": "2.2",
             "OCI_RESOURCE_PRINCIPAL_REGION": "us-ashburn-1",
             "OCI_RESOURCE_PRINCIPAL_RPST": str(folder / "token"),

@@ -1,4 +1,4 @@
-"""Injects faults between trailfold and a real OpenSearch."""
+"""Injects faults, and ends TLS, between trailfold and a real OpenSearch."""
 
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -40,6 +40,8 @@ class Proxy:
         return [call for call in self.calls if path_part in call.path]
 
     def answer(self, method, path, headers, body):
+        # Through a forward proxy, a request names the whole URL.
+        path = path if path.startswith("/") else "/" + path.split("/", 3)[3]
         call = Call(self.upstream, method, path, headers, body)
         self.calls.append(call)
         for rule in self._rules:
@@ -50,7 +52,7 @@ class Proxy:
 
 
 @contextmanager
-def running_proxy(upstream):
+def running_proxy(upstream, tls=None):
     proxy = Proxy(upstream)
-    with serving(proxy.answer) as proxy.url:
+    with serving(proxy.answer, tls) as proxy.url:
         yield proxy

@@ -3,14 +3,18 @@
 import json
 from collections import Counter
 from decimal import Decimal
+from io import BytesIO
 from itertools import count
 from urllib.parse import quote
 from urllib.request import Request, urlopen
 
+import fastavro
 from deltalake import DeltaTable
 from pyarrow import parquet
 
-from trailfold.config.settings import SearchSettings, Settings, TableSettings, WarehouseSettings
+from trailfold.config.settings import Settings
+from trailfold.config.table import TableSettings
+from trailfold.config.targets import SearchSettings, WarehouseSettings
 from trailfold.local.file_writer import json_chunk
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk
@@ -44,7 +48,10 @@ class Site:
         self._numbers = count()
 
     def declare(self, **types):
-        self.settings.tables[self.table] = TableSettings(types=types)
+        self.configure(types=types)
+
+    def configure(self, **settings):
+        self.settings.tables[self.table] = TableSettings(**settings)
 
     def named(self, records):
         return [{"table": self.table, **record} for record in records]
@@ -78,6 +85,10 @@ class Site:
     def letters(self):
         paths = sorted((self.root / "state" / "dead-letters").rglob("*.json"))
         return [json.loads(path.read_bytes(), parse_float=Decimal) for path in paths]
+
+    def staged(self):
+        paths = (self.root / "state" / "tables").rglob("*.avro")
+        return [record for path in paths for record in fastavro.reader(BytesIO(path.read_bytes()))]
 
     def request(self, method, path, body=None):
         data = None if body is None else json.dumps(body).encode()

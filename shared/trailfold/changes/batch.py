@@ -13,7 +13,7 @@ from trailfold.changes.keys import key_reader
 from trailfold.changes.position import NOWHERE, Position, epoch_of, floor_of, pos_of
 from trailfold.changes.state import RowState
 from trailfold.changes.types import ColumnType
-from trailfold.changes.values import Image
+from trailfold.changes.values import Image, MisfitError
 from trailfold.errors import START_AFRESH, ChunkError, TableError
 
 
@@ -33,10 +33,13 @@ class Owner(Protocol):
 class Batch:
     """Filled by `fold`, then only read: the targets share it across threads."""
 
-    def __init__(self, table: str) -> None:
-        self.table = table
+    def __init__(self, table: Table) -> None:
+        self.table = table.name
         self.key: tuple[str, ...] = ()
         self.types: dict[str, ColumnType] = {}
+        self.declared_type = table.declared_type
+        self.id_form = table.id_form
+        self.holds = table.holds
         self.columns: dict[str, Position] = {}
         """Each column, with the lowest position at which an image held it."""
         self.first_insert = NOWHERE
@@ -88,7 +91,7 @@ class Batch:
         if owner.table != self.table:
             raise TableError(
                 f"{self.table} and {owner.table} both give {target}",
-                "Rename one of them in the Replicat's MAP",
+                "Give one of them another name with its `target` setting",
             )
         if self.key and owner.key != self.key:
             raise TableError(*_changed_key(self.table, owner.key, self.key))
@@ -102,7 +105,7 @@ class Batch:
         watch = self._watches[chunk]
         positions += [change.position for change in changes]
 
-        key_of = key_reader(table.key, table.types)
+        key_of = key_reader(table)
         self._note_columns(table.key, changes[0].position)
         columns_seen: set[str] = set()
         for change in changes:
@@ -115,18 +118,15 @@ class Batch:
                 self._note_columns(change.after, change.position)
             try:
                 self._fold_change(chunk, change, key_of, watch)
-            except KeyError as missing:
+            except (KeyError, MisfitError) as fault:
                 row = RowState(NOWHERE, change.before | change.after, change.position, {})
-                reason = (
-                    f"the {change.op.name.lower()} lacks key column {missing}, so it belongs to "
-                    "no row. Log the key with every change (ADD TRANDATA)"
-                )
-                self._unplaced.append((None, row, reason))
+                self._unplaced.append((None, row, _why_no_key(change, fault)))
 
     def _adopt(self, table: Table) -> None:
         if self.key and table.key and table.key != self.key:
             raise ChunkError(*_changed_key(table.name, self.key, table.key))
-        self.key = self.key or table.key
+        if table.key:
+            self.key, self.id_form = table.key, table.id_form
         self.types.update(table.types)
 
     def _note_columns(self, columns: Iterable[str], position: Position) -> None:
@@ -146,9 +146,7 @@ class Batch:
             if position == watch.last_departure:
                 self._move_in(chunk, key_of(after), after, change, watch)
             else:
-                self._write(key_of(after), RowState(floor_of(position), after, position, {}), watch)
-                if not self.first_insert or position < self.first_insert:
-                    self.first_insert = position
+                self._insert(key_of(after), change, watch)
             return
 
         moved = False
@@ -168,10 +166,27 @@ class Batch:
                 return
         self._write(key, RowState(NOWHERE, after, position, {}), watch)
 
+    def _insert(self, key: str, change: Change, watch: CollisionWatch) -> None:
+        state = RowState(floor_of(change.position), change.after, change.position, {})
+        self._notice_twin(key, state, watch)
+        self._write(key, state, watch)
+        if not self.first_insert or change.position < self.first_insert:
+            self.first_insert = change.position
+
+    def _notice_twin(self, key: str, row: RowState, watch: CollisionWatch) -> None:
+        """Only a table without a key, whose key is all its columns, can hold one row twice."""
+        if len(row.values) == len(self.key) > 1 and watch.holds(key, row.base):
+            reason = (
+                "the table has no key and holds this row twice, which a target holds once and "
+                "removes with the first delete. Give the source table a key"
+            )
+            self._unplaced.append((key, row.above(NOWHERE), reason))
+
     def _move_in(
         self, chunk: str, key: str, values: Image, change: Change, watch: CollisionWatch
     ) -> None:
         state = RowState(floor_of(change.position), values, change.position, {})
+        self._notice_twin(key, state, watch)
         watch.arrive(key, change, state)
         self._note_columns(values, change.position)
         self.key_changes.append(KeyChange(key, change.position, chunk, tuple(values)))
@@ -198,6 +213,18 @@ class Batch:
         held = self.rows.setdefault(key, state)
         if held is not state:
             held.join(state)
+
+
+def _why_no_key(change: Change, fault: KeyError | MisfitError) -> str:
+    if isinstance(fault, MisfitError):
+        return (
+            f"in the table's form of `id`, the id of this key {fault}. Declare the key's number "
+            "columns, or fill a new index with separators that no key holds"
+        )
+    return (
+        f"the {change.op.name.lower()} lacks key column {fault}, so it belongs to no row. "
+        "Log the key with every change (ADD TRANDATA)"
+    )
 
 
 def _changed_key(table: str, old: Sequence[str], new: Sequence[str]) -> tuple[str, str]:

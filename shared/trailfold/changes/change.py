@@ -1,6 +1,6 @@
 """One change to one table, whatever format it came in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -18,13 +18,18 @@ class Op(StrEnum):
 
 
 class Table(Struct, frozen=True, eq=False):
-    """A source table as one chunk describes it."""
+    """A table as one chunk and the settings describe it, under the names that the targets use."""
 
     name: str
     key: tuple[str, ...]
     """Empty when nothing has named the key, which only a truncate can do without."""
     types: Mapping[str, ColumnType] = {}
-    """From the chunk's schema, which JSON lacks, and for key columns from the settings."""
+    """From the chunk's schema, which the text formats lack."""
+    declared_type: Callable[[str], ColumnType | None] = lambda _column: None
+    """By the user, whose word counts above the chunk's."""
+    id_form: str = ""
+    holds: bool = False
+    """Whether a dead letter stops the table."""
 
 
 class Change(Struct, gc=False):

@@ -39,8 +39,12 @@ class CollisionWatch:
         if key in self._arrivals:
             self._arrivals[key].row.join(state)
 
+    def holds(self, key: str, position: Position) -> bool:
+        """Whether the chunk has left a row under `key` before `position`."""
+        return self._written.get(key, position) < position
+
     def arrive(self, key: str, change: Change, state: RowState) -> None:
-        occupied = self._written.get(key, change.position) < change.position
+        occupied = self.holds(key, change.position)
         self._arrivals[key] = _Arrival(change, state.above(NOWHERE), occupied)
 
     def depart(self, key: str, change: Change) -> RowState | None:

@@ -1,19 +1,21 @@
 """The text of a row's key: one spelling for each key, and one key for each spelling."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from hashlib import sha256
 
-from trailfold.changes.types import EXACT_NUMBERS, ColumnType, Kind
+from trailfold.changes.change import Table
+from trailfold.changes.id_form import NULL_TEXT, IdForm
+from trailfold.changes.times import as_time
+from trailfold.changes.types import EXACT_NUMBERS, STRING, ColumnType, Kind
 from trailfold.changes.values import (
     Image,
     MisfitError,
     Value,
     as_number,
     as_text,
-    as_time,
     number_text,
 )
 
@@ -26,7 +28,6 @@ KEY_TIME_PATTERN = (
 )
 match_key_time = re.compile(KEY_TIME_PATTERN).fullmatch
 
-_NULL = "~null"
 # Where a column's type is known, text is only a spelling of a value.
 _TEXT_PARSERS: dict[Kind, Callable[[str], Value]] = {
     **dict.fromkeys((*EXACT_NUMBERS, Kind.DOUBLE), as_number),
@@ -46,40 +47,62 @@ def key_part(value: Value) -> str:
     return as_text(value)
 
 
-def key_reader(columns: Sequence[str], types: Mapping[str, ColumnType]) -> Callable[[Image], str]:
-    """A function from an image to its key's text. It raises KeyError for a missing column."""
-    parsers = {
-        column: _TEXT_PARSERS[types[column].kind]
-        for column in columns
-        if column in types and types[column].kind in _TEXT_PARSERS
-    }
+def key_reader(table: Table) -> Callable[[Image], str]:
+    """A function from an image to its key's text.
+
+    It raises KeyError for a missing column, and MisfitError for a key that the table's own form of
+    id cannot tell from another.
+    """
+    types = {c: table.declared_type(c) or table.types.get(c) for c in table.key}
+    spellers = {c: _speller(column_type) for c, column_type in types.items()}
+    if table.id_form:
+        return _formed(IdForm(table.id_form), spellers)
+    if len(spellers) != 1:
+        return lambda image: _bounded(
+            "_".join([_escaped(image[c], s) for c, s in spellers.items()])
+        )
+    [(column, spell)] = spellers.items()
 
     def single(image: Image) -> str:
-        value = image[columns[0]]
+        value = image[column]
         if type(value) is int and value.bit_length() < MAX_KEY_BYTES:
             return str(value)
         if value is None:
-            return _NULL
-        text = key_part(value)
+            return NULL_TEXT
+        text = spell(value)
         return _bounded("~" + text if text[:1] in ("", "~") else text)
 
-    def composite(image: Image) -> str:
-        return _bounded("_".join([_escaped(image[column]) for column in columns]))
-
-    read = single if len(columns) == 1 else composite
-
-    def typed(image: Image) -> str:
-        for column, parse in parsers.items():
-            if type(image[column]) is str:
-                with suppress(MisfitError):
-                    image = {**image, column: parse(image[column])}
-        return read(image)
-
-    return typed if parsers else read
+    return single
 
 
-def _escaped(value: Value) -> str:
-    return _NULL if value is None else key_part(value).replace("~", "~~").replace("_", "~_")
+def text_key_part(value: Value) -> str:
+    """Text stays as it is. A number in a text key needs its one spelling, to match itself."""
+    return value if isinstance(value, str) else key_part(value)
+
+
+def _speller(column_type: ColumnType | None) -> Callable[[Value], str]:
+    if column_type == STRING:
+        return text_key_part
+    if column_type is None or (parse := _TEXT_PARSERS.get(column_type.kind)) is None:
+        return key_part
+
+    def spell(value: Value) -> str:
+        with suppress(MisfitError):
+            value = parse(value) if type(value) is str else value
+        return key_part(value)
+
+    return spell
+
+
+def _formed(form: IdForm, spellers: Mapping[str, Callable[[Value], str]]) -> Callable[[Image], str]:
+    def part(column: str, value: Value) -> tuple[str | None, bool]:
+        return None if value is None else spellers[column](value), type(value) is not str
+
+    return lambda image: _bounded(form.text([part(c, image[c]) for c in form.columns]))
+
+
+def _escaped(value: Value, spell: Callable[[Value], str]) -> str:
+    return NULL_TEXT if value is None else spell(value).replace("~", "~~").replace("_", "~_")
 
 
 def _bounded(text: str) -> str:

@@ -1,12 +1,10 @@
-"""A column's value, and the exact ways to read it as a number, a time or text."""
+"""A column's value, and the exact ways to read it as a number or as text."""
 
 import re
 from base64 import b64encode
 from collections.abc import Iterable
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, TypeAlias
-from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -24,11 +22,6 @@ Image: TypeAlias = dict[str, Value]
 encode_json = msgspec.json.Encoder(decimal_format="number").encode
 decode_json = msgspec.json.Decoder(float_hook=Decimal).decode
 
-TIME_TEXT = re.compile(
-    r"(\d{4}-\d\d-\d\d)(?:[ :T](\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?"
-    r" ?(?:(Z|[+-]\d\d:\d\d)|(UTC|GMT|[A-Z]\w+/[\w/+-]+))?)?",
-    re.ASCII,
-)
 _NUMBER_TEXT = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,4})?", re.ASCII)
 _NUMBER_TYPES = frozenset({int, Decimal, float})
 # Wider than any double or Oracle NUMBER. Past it, writing out the zeros would only burn memory.
@@ -49,6 +42,14 @@ def as_number(value: Value) -> int | Decimal:
     if kind is str and _NUMBER_TEXT.fullmatch(value):
         return Decimal(value)
     raise MisfitError("is not a number")
+
+
+def number_from_text(text: str) -> int | Decimal:
+    """As JSON would have delivered it."""
+    is_whole = (
+        text.isascii() and text.removeprefix("-").isdigit() and len(text) < _MAX_PLAIN_EXPONENT
+    )
+    return int(text) if is_whole else as_number(text)
 
 
 def number_text(number: int | Decimal) -> str:
@@ -78,35 +79,6 @@ def as_boolean(value: Value) -> bool:
     if value is False or value == "false":
         return False
     raise MisfitError("is neither true nor false")
-
-
-def iso_time(value: Value) -> str:
-    """Any of GoldenGate's spellings of a time as ISO 8601, with every digit."""
-    match = TIME_TEXT.fullmatch(value) if isinstance(value, str) else None
-    if not match:
-        raise MisfitError("is not a date or a time")
-    day, clock, fraction, offset, region = match.groups()
-    if not clock:
-        return day
-    if region:
-        try:
-            local = datetime.fromisoformat(f"{day}T{clock}").replace(tzinfo=ZoneInfo(region))
-        except (ValueError, KeyError, OSError):
-            raise MisfitError("is not a real time in a known region") from None
-        offset = local.isoformat().removeprefix(f"{day}T{clock}")
-    return f"{day}T{clock}{'.' + fraction if fraction else ''}{offset or ''}"
-
-
-def as_time(value: Value) -> datetime:
-    """A time in UTC, which is also how one with no zone is read."""
-    text = iso_time(value)
-    if re.search(r"\.\d{6}0*[1-9]", text):
-        raise MisfitError("is finer than a microsecond")
-    try:
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise MisfitError("is not a real time in the years 1 to 9999 UTC") from None
 
 
 def infer_kind(values: Iterable[Value]) -> Kind | None:

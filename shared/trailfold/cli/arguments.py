@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import get_args
 
 from trailfold.changes.position import MAX_EPOCH
-from trailfold.config.load import load_settings, override_places
-from trailfold.config.settings import NullInUpdate, Settings
+from trailfold.config.load import load_settings
+from trailfold.config.settings import Settings
+from trailfold.config.source import NullInUpdate
 
 _STATE_IN_WAREHOUSE = "_trailfold"
 _STATE_HERE = ".trailfold"
@@ -30,14 +31,20 @@ def build_parser() -> ArgumentParser:
     inspect = command("inspect", "print each change as one JSON object")
     apply = command("apply", "write chunks to OpenSearch, and stage them for the warehouse")
     merge = command("merge", "merge what is staged into the warehouse's tables")
+    importer = command("import", "print a Replicat's parameters and properties as TOML settings")
 
+    importer.add_argument("files", nargs="+", metavar="FILE", help="a .prm or .properties file")
     apply.add_argument(
         "--epoch",
         type=_parse_epoch,
         metavar="N",
         help="0 for an initial load, 1 for the live trail (default), 2 and up for a re-created one",
     )
-    apply.add_argument("--opensearch", metavar="URL", help="http[s]://[USER:PASSWORD@]HOST:PORT")
+    apply.add_argument(
+        "--opensearch",
+        metavar="URL",
+        help="http[s]://[USER:PASSWORD@]HOST:PORT, or several with commas",
+    )
     for stateful in (apply, merge):
         stateful.add_argument("--warehouse", metavar="DIR", help="the folder of the Delta tables")
         stateful.add_argument(
@@ -64,26 +71,28 @@ def build_parser() -> ArgumentParser:
         reading.add_argument(
             "--null-in-update",
             choices=get_args(NullInUpdate),
-            help="what a null means in an update of Avro's row layout (default: refuse)",
+            help="what a null means in a flat format's update (default: refuse)",
         )
     for configured in (inspect, apply, merge):
-        configured.add_argument("--config", metavar="FILE", help="settings in TOML")
+        configured.add_argument("--config", metavar="FILE", help="TOML, in a file or a bucket")
     return parser
 
 
 def settings_from(arguments: Namespace) -> Settings:
-    settings = load_settings(arguments.config)
-    override_places(
-        settings,
-        state=arguments.state,
-        opensearch=arguments.opensearch,
-        warehouse=arguments.warehouse,
-    )
-    settings.null_in_update = arguments.null_in_update or settings.null_in_update
-    if arguments.epoch is not None:
-        settings.epoch, settings.sources = arguments.epoch, []
+    options = {
+        "state": arguments.state,
+        "opensearch": arguments.opensearch and {"url": arguments.opensearch},
+        "warehouse": arguments.warehouse and {"path": arguments.warehouse},
+        "tables": {name: {"key": key} for name, key in arguments.key},
+    }
+    settings = load_settings(arguments.config, {k: v for k, v in options.items() if v})
+    for source in (settings, *settings.sources):
+        source.null_in_update = arguments.null_in_update or source.null_in_update
+        source.epoch = source.epoch if arguments.epoch is None else arguments.epoch
     for name, key in arguments.key:
-        settings.tables.setdefault(name, settings.table(name)).key = key
+        # The option also outranks an entry that has the name in another letter case.
+        for entry, table in settings.tables.items():
+            table.key = key if entry.lower() == name.lower() else table.key
     if not settings.state:
         warehouse = settings.warehouse.path
         settings.state = str(Path(warehouse, _STATE_IN_WAREHOUSE)) if warehouse else _STATE_HERE

@@ -11,12 +11,14 @@ from trailfold.changes.position import pos_of
 from trailfold.changes.values import encode_json
 from trailfold.cli.arguments import settings_from
 from trailfold.cli.progress import progress
+from trailfold.config.patterns import matches_table
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError, StorageError, TrailfoldError
 from trailfold.pipeline.chunk import Chunk, find_chunks
 from trailfold.storage.layout import DEAD_LETTERS
 
 _BUSY_PAUSE_SECONDS = 0.5
+_WHY_SKIPPED = "heartbeats, of tables that are not selected, or before start_position"
 
 
 class Exit(IntEnum):
@@ -67,12 +69,14 @@ def apply(arguments: Namespace) -> Exit:
     for error in report.errors():
         complain(error)
     for name, _ in arguments.key:
-        if name.lower() not in map(str.lower, report.tables):
+        if not any(matches_table(name, table) for table in report.tables):
             complain(f"--key names {name}, and no change that was read is of that table")
     finished = report.chunks - len(report.failures)
     changes, offered = _count(report.changes, "change"), _count(report.chunks, "chunk")
     print(f"Read {changes}. Applied {finished:,} of {offered}.")
-    if settings.warehouse.path and finished:
+    if report.skipped:
+        print(f"Skipped {_count(report.skipped, 'change')}: {_WHY_SKIPPED}.")
+    if settings.warehouse.wants_stage() and finished:
         print("Run `trailfold merge` to bring the warehouse up to date.")
     if report.dead_letters:
         complain(
@@ -89,7 +93,7 @@ def merge(arguments: Namespace) -> Exit:
     from trailfold.pipeline.merge import merge_tick
 
     settings = settings_from(arguments)
-    if not settings.warehouse.path:
+    if not settings.warehouse.wants_stage():
         raise SettingsError("there is no warehouse", "Pass --warehouse, or set warehouse.path")
     has_merged = has_waited = False
     while True:
@@ -113,8 +117,20 @@ def merge(arguments: Namespace) -> Exit:
     return Exit.FAILED if report.errors else Exit.DONE
 
 
+def import_(arguments: Namespace) -> Exit:
+    from trailfold.replicat.translate import translate
+
+    translation = translate(arguments.files)
+    for message in translation.messages():
+        complain(message)
+    if translation.refusals:
+        return Exit.FAILED
+    sys.stdout.buffer.write(translation.toml().encode())
+    return Exit.DONE
+
+
 COMMANDS: dict[str, Callable[[Namespace], Exit]] = {
-    command.__name__: command for command in (demo, inspect, apply, merge)
+    command.__name__.rstrip("_"): command for command in (demo, inspect, apply, merge, import_)
 }
 
 

@@ -1,5 +1,6 @@
 """Runs a command, and turns its errors into one line each."""
 
+import logging
 import os
 import signal
 import sys
@@ -12,6 +13,9 @@ from trailfold.errors import TrailfoldError
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    log = logging.StreamHandler()
+    log.setFormatter(logging.Formatter("trailfold: %(message)s"))
+    logging.getLogger("trailfold").handlers = [log]
     # Unwinding, unlike the default, stops the demo's server and removes its files.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)

@@ -26,7 +26,11 @@ def warm_applier() -> Applier:
 def apply_announced(chunks: Iterable[Chunk]) -> ApplyReport:
     applier = warm_applier()
     distinct = {chunk.location: chunk for chunk in chunks}
-    return applier.apply(only_chunks(distinct.values(), applier.settings))
+    report = applier.apply(only_chunks(distinct.values(), applier.settings))
+    if report.failures:
+        # The remedy may be a new password or setting, which the next call must find.
+        warm_applier.cache_clear()
+    return report
 
 
 def run_merge() -> dict[str, int]:

@@ -1,69 +1,52 @@
 """The settings model."""
 
-from typing import Annotated, Literal, TypeAlias, TypeVar
+from functools import reduce
 
-from msgspec import Meta, Struct, field
+from msgspec import field
 
-from trailfold.changes.position import LIVE_EPOCH, LOAD_EPOCH, MAX_EPOCH
-from trailfold.changes.types import ColumnType, Kind, parse_type
+from trailfold.config.patterns import closest_last, matches_table, may_match_table
+from trailfold.config.section import Count, Seconds, Section
+from trailfold.config.source import PrefixedSource, Source
+from trailfold.config.table import TableSettings, require_table_pattern
+from trailfold.config.targets import SearchSettings, WarehouseSettings
 
-T = TypeVar("T")
-Epoch: TypeAlias = Annotated[int, Meta(ge=LOAD_EPOCH, le=MAX_EPOCH)]
-NullInUpdate: TypeAlias = Literal["refuse", "null", "missing"]
-
-
-class Section(Struct, forbid_unknown_fields=True, kw_only=True):
-    pass
+_HEARTBEATS = ("GG_HEARTBEAT", "GG_HEARTBEAT_SEED", "GG_HEARTBEAT_HISTORY")
 
 
-class SearchSettings(Section):
-    url: str | None = None
-    max_request_bytes: Annotated[int, Meta(ge=1024)] = 5 * 1024 * 1024
-    connections: Annotated[int, Meta(ge=1, le=64)] = 2
-    timeout_seconds: Annotated[float, Meta(gt=0)] = 60
-    retry_seconds: Annotated[float, Meta(ge=0)] = 20
+class ReportSettings(Section):
+    every_seconds: Seconds | None = None
+    every_changes: Count | None = None
 
 
-class WarehouseSettings(Section):
-    path: str | None = None
-    lease_seconds: Annotated[float, Meta(gt=0)] = 900
+class Settings(Source):
+    """It is also the source of the chunks that are under none of `sources`."""
 
-
-class TableSettings(Section):
-    key: tuple[str, ...] = ()
-    types: dict[str, str] = {}
-
-    def __post_init__(self) -> None:
-        for column, spelling in self.types.items():
-            if parse_type(spelling) is None:
-                known = ", ".join(k if k is not Kind.DECIMAL else "decimal(P,S)" for k in Kind)
-                raise ValueError(f"{spelling!r}, the type of {column}, is none of {known}")
-
-    def declared_type(self, column: str) -> ColumnType | None:
-        spelling = _look_up(self.types, column)
-        return parse_type(spelling) if spelling else None
-
-
-class SourceSettings(Section):
-    prefix: str
-    epoch: Epoch
-
-
-class Settings(Section):
     state: str | None = None
-    null_in_update: NullInUpdate = "refuse"
-    epoch: Epoch = LIVE_EPOCH
-    """Of the chunks that are under none of `sources`."""
-    sources: list[SourceSettings] = []
+    sources: list[PrefixedSource] = []
+    include: tuple[str, ...] = ("*",)
+    exclude: tuple[str, ...] = ()
+    tables: dict[str, TableSettings] = {}
+    batch_changes: Count | None = None
+    report: ReportSettings = field(default_factory=ReportSettings)
     opensearch: SearchSettings = field(default_factory=SearchSettings)
     warehouse: WarehouseSettings = field(default_factory=WarehouseSettings)
-    tables: dict[str, TableSettings] = {}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for pattern in (*self.include, *self.exclude, *self.tables):
+            require_table_pattern(pattern)
+        if not self.include:
+            raise ValueError("`include` is empty, so every change would be skipped")
+        if len({source.prefix.rstrip("/") for source in self.sources}) < len(self.sources):
+            raise ValueError("two sources have the same prefix")
+
+    def selects(self, table: str) -> bool:
+        return any(may_match_table(pattern, table) for pattern in self.include) and not any(
+            matches_table(pattern, table) for pattern in (*_HEARTBEATS, *self.exclude)
+        )
 
     def table(self, name: str) -> TableSettings:
-        return _look_up(self.tables, name) or TableSettings()
-
-
-def _look_up(typed: dict[str, T], name: str) -> T | None:
-    """People type a name in any letter case."""
-    matches = (value for spelling, value in typed.items() if spelling.lower() == name.lower())
-    return typed.get(name) or next(matches, None)
+        matching = closest_last((p for p in self.tables if matches_table(p, name)), name)
+        return reduce(
+            TableSettings.overlaid, map(self.tables.__getitem__, matching), TableSettings()
+        )

@@ -1,1 +1,1 @@
-"""Bytes in, changes out: one module per format."""
+"""Bytes in, records out: one module per format."""

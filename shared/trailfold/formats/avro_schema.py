@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from datetime import datetime
 from math import isfinite
-from typing import Any
-
-from msgspec import Struct
+from typing import Any, TypeAlias
 
 from trailfold.changes.types import MAX_PRECISION, ColumnType, Kind
-from trailfold.changes.values import Value
+from trailfold.changes.values import Image, Value
+from trailfold.errors import ChunkError
+from trailfold.formats.metadata import find_metadata, micros_text, record_reader
+from trailfold.formats.records import Record, Shape
 
-METADATA = ("table", "op_type", "op_ts", "current_ts", "pos", "primary_keys", "tokens")
+AvroType: TypeAlias = dict[str, Any]
+
 _MISSING_SUFFIX = "_isMissing"
-
 _KINDS = {
     "boolean": Kind.BOOLEAN,
     "int": Kind.INT,
@@ -22,75 +23,149 @@ _KINDS = {
     "bytes": Kind.BINARY,
     "fixed": Kind.BINARY,
 }
-_TIMESTAMPS = {
-    f"{zone}timestamp-{unit}" for zone in ("", "local-") for unit in ("millis", "micros")
-}
+_SCALARS = {*_KINDS, "string", "enum", "null"}
+_INSTANTS = {f"timestamp-{unit}" for unit in ("millis", "micros", "nanos")}
+_TIMESTAMPS = _INSTANTS | {f"local-{instant}" for instant in _INSTANTS}
 
 
-class Layout(Struct):
-    has_images: bool
-    """Operation layout, with `before` and `after`, rather than a flat row."""
-    missing_flags: list[tuple[str, str]] = []
-    """Each column with the field that says it is missing. Without these, null means either."""
-    types: dict[str, ColumnType] = {}
-    converters: list[tuple[str, Callable[[Any], Value]]] = []
-    """For the columns that fastavro does not deliver as plain values."""
+class Layout:
+    """Reads the records of one schema, as plain values from Avro or from Parquet."""
+
+    def __init__(self, schema: AvroType, template: str | None) -> None:
+        named: dict[str, AvroType] = {}
+        fields = _field_types(schema, named)
+        self._read_metadata = record_reader(tuple(fields), template)
+        metadata = find_metadata(tuple(fields), template)
+        images = [fields[name] for name in ("before", "after") if name in fields]
+        images = [image for image in images if image["type"] == "record"]
+        self._has_images = bool(images)
+        columns = {name: kind for name, kind in fields.items() if name not in metadata.values()}
+        if images:
+            columns = {
+                c: kind for image in images for c, kind in _field_types(image, named).items()
+            }
+        outside_images = {name: kind for name, kind in fields.items() if kind not in images}
+        for name, avro_type in (outside_images | columns).items():
+            _require_flat(name, avro_type)
+
+        self._missing_flags = [
+            (column, column + _MISSING_SUFFIX)
+            for column in columns
+            if columns.get(column + _MISSING_SUFFIX, {}).get("type") == "boolean"
+        ]
+        for _, flag in self._missing_flags:
+            del columns[flag]
+        described = {column: _column_type(avro_type) for column, avro_type in columns.items()}
+        types = {column: kind for column, (kind, _) in described.items() if kind}
+        self._converters = [(c, convert) for c, (_, convert) in described.items() if convert]
+        self._converts_commit_time = _is_time(fields.get(metadata.get("timestamp", ""), {}))
+        self.shape = Shape(
+            name=".".join(filter(None, (schema.get("namespace"), schema["name"]))),
+            types_of=lambda _table: types,
+            instants=frozenset(c for c, t in columns.items() if t.get("logicalType") in _INSTANTS),
+            null_may_be_missing=not self._missing_flags,
+        )
+
+    def record(self, fields: dict[str, Any]) -> Record:
+        record = self._read_metadata(fields)
+        if self._converts_commit_time and record.op_ts is not None:
+            record.op_ts = _time_text(record.op_ts) + "Z"
+        if self._has_images:
+            record.before = self._image(fields.get("before"))
+            record.after = self._image(fields.get("after"))
+        else:
+            record.after = self._image(fields)
+        return record
+
+    def _image(self, fields: dict[str, Any] | None) -> Image | None:
+        if fields is None:
+            return None
+        for column, flag in self._missing_flags:
+            if fields.pop(flag):
+                del fields[column]
+        for column, convert in self._converters:
+            if (value := fields.get(column)) is not None:
+                fields[column] = convert(value)
+        return fields
 
 
-def read_layout(schema: dict[str, Any]) -> Layout:
-    fields = _field_types(schema)
-    images = [fields.get(name, {}) for name in ("before", "after")]
-    # The second image usually refers to the first one's record by name.
-    image = next((image for image in images if image.get("type") == "record"), None)
-    layout = Layout(has_images=image is not None)
-    columns = _field_types(image) if image else {c: fields[c] for c in fields if c not in METADATA}
+def _field_types(record: AvroType, named: dict[str, AvroType]) -> dict[str, AvroType]:
+    """Each field's type without its null branch, and with names of types looked up."""
 
-    layout.missing_flags = [
-        (column, column + _MISSING_SUFFIX)
-        for column in columns
-        if column + _MISSING_SUFFIX in columns
-    ]
-    for _, flag in layout.missing_flags:
-        del columns[flag]
-    for column, avro_type in columns.items():
-        column_type, converter = _column_type(avro_type)
-        if column_type:
-            layout.types[column] = column_type
-        if converter:
-            layout.converters.append((column, converter))
-    return layout
+    def resolved(branch: Any) -> AvroType:
+        if not isinstance(branch, dict):
+            return named.get(branch.rpartition(".")[2], {"type": branch})
+        if "name" in branch:
+            named[branch["name"].rpartition(".")[2]] = branch
+        return branch
 
-
-def _field_types(record: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each field's type without its null branch. A true union counts as untyped."""
     types = {}
     for field in record["fields"]:
         union = field["type"] if isinstance(field["type"], list) else [field["type"]]
-        branches = [b if isinstance(b, dict) else {"type": b} for b in union if b != "null"]
-        types[field["name"]] = branches[0] if len(branches) == 1 else {"type": "union"}
+        branches = [resolved(branch) for branch in union if branch != "null"]
+        types[field["name"]] = branches[0] if len(branches) == 1 else {"type": branches}
     return types
 
 
-def _column_type(avro: dict[str, Any]) -> tuple[ColumnType | None, Callable[[Any], Value] | None]:
-    logical = avro.get("logicalType")
-    if logical == "decimal":
+def _require_flat(name: str, avro: AvroType) -> None:
+    """GoldenGate nests nothing, and a few bytes of a nested type can stand for endless values."""
+    kind = avro["type"]
+    if isinstance(kind, list):
+        for branch in kind:
+            _require_flat(name, branch)
+        return
+    inner = avro.get("items", avro.get("values"))
+    is_texts = kind in ("array", "map") and inner in (
+        "string",
+        ["null", "string"],
+        ["string", "null"],
+    )
+    is_java_texts = isinstance(inner, dict) and inner.get("type") == "string"
+    if not (kind in _SCALARS or is_texts or is_java_texts) or avro.get("logicalType") == "duration":
+        raise ChunkError(
+            f"{name} has the type {avro.get('logicalType', kind)}, which is not read",
+            "Write the column as a string",
+        )
+
+
+def _is_time(avro: AvroType) -> bool:
+    return avro.get("logicalType") in _TIMESTAMPS and avro["type"] == "long"
+
+
+def _column_type(avro: AvroType) -> tuple[ColumnType | None, Callable[[Any], Value] | None]:
+    """The type, and a converter if the library does not deliver a plain value."""
+    logical, base = avro.get("logicalType"), avro["type"]
+    if isinstance(base, list):
+        return None, _plain
+    if logical == "decimal" and base in ("bytes", "fixed"):
         declared = ColumnType(Kind.DECIMAL, avro["precision"], avro.get("scale", 0))
-        return (declared if declared.precision <= MAX_PRECISION else None), None
-    if logical in _TIMESTAMPS:
-        return ColumnType(Kind.TIMESTAMP), time_text
-    if logical == "date":
+        return (
+            declared if 0 <= declared.scale <= declared.precision <= MAX_PRECISION else None
+        ), None
+    if _is_time(avro):
+        return ColumnType(Kind.TIMESTAMP), _time_text
+    if logical == "date" and base == "int":
         return ColumnType(Kind.DATE), str
     if logical in ("time-millis", "time-micros", "uuid"):
         return None, str
     # A string is left untyped, like JSON's: GoldenGate writes times and wide numbers as strings.
-    kind = _KINDS.get(avro["type"])
-    may_hold_floats = kind is Kind.DOUBLE or avro["type"] == "union"
-    return (ColumnType(kind) if kind else None), (_finite_or_text if may_hold_floats else None)
+    kind = _KINDS.get(base)
+    return (ColumnType(kind) if kind else None), (_finite_or_text if kind is Kind.DOUBLE else None)
 
 
-def time_text(time: datetime) -> str:
-    """As GoldenGate's text formats spell it. fastavro delivers zoned times in UTC."""
+def _time_text(time: datetime | int) -> str:
+    """As GoldenGate's text formats spell it. Nanoseconds come as a number, and zones as UTC."""
+    if isinstance(time, int):
+        return f"{micros_text(time // 1000)}{time % 1000:03}"
     return time.replace(tzinfo=None).isoformat(" ", "microseconds")
+
+
+def _plain(value: Any) -> Value:
+    """For a union, whose branch only the value shows."""
+    if isinstance(value, datetime):
+        return _time_text(value) + ("Z" if value.tzinfo else "")
+    is_logical = type(value).__module__ in ("datetime", "uuid")
+    return str(value) if is_logical else _finite_or_text(value)
 
 
 def _finite_or_text(value: Value) -> Value:

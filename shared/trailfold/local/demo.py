@@ -8,7 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from trailfold.changes.values import Image
-from trailfold.config.settings import SearchSettings, Settings, WarehouseSettings
+from trailfold.config.settings import Settings
+from trailfold.config.targets import SearchSettings, WarehouseSettings
 from trailfold.local.file_writer import shop_chunks
 from trailfold.local.opensearch import VERSION, running_opensearch
 from trailfold.local.sail import SailEngine
@@ -50,7 +51,7 @@ def run_demo() -> bool:
         for error in errors:
             print(error)
 
-        client = Client(url, settings.opensearch)
+        client = Client(settings.opensearch)
         client.request("POST", "/shop_*/_refresh")
         query = {"match": {"ITEM": "kettle"}}, {"range": {"TOTAL": {"gte": 1900}}}
         hits = _search(client, "SHOP.ORDERS", {"bool": {"must": query}})

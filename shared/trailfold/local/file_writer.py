@@ -26,7 +26,9 @@ def json_chunk(records: Iterable[Mapping[str, Any]]) -> bytes:
     return b"".join(encode_json(record) + b"\n" for record in records)
 
 
-def avro_op_chunk(records: Iterable[Mapping[str, Any]], types: Mapping[str, Any]) -> bytes:
+def avro_op_chunk(
+    records: Iterable[Mapping[str, Any]], types: Mapping[str, Any], codec: str = "null"
+) -> bytes:
     """One table's records, whose columns have these Avro types."""
 
     def flagged(image: Image | None) -> Image | None:
@@ -44,13 +46,17 @@ def avro_op_chunk(records: Iterable[Mapping[str, Any]], types: Mapping[str, Any]
             {**r, "before": flagged(r.get("before")), "after": flagged(r.get("after"))}
             for r in records
         ),
+        codec,
     )
 
 
-def avro_row_chunk(records: Iterable[Mapping[str, Any]], types: Mapping[str, Any]) -> bytes:
+def avro_row_chunk(
+    records: Iterable[Mapping[str, Any]], types: Mapping[str, Any], codec: str = "null"
+) -> bytes:
     return _container(
         [_nullable(name, avro_type) for name, avro_type in types.items()],
         ({**record, **(record.get("after") or record.get("before") or {})} for record in records),
+        codec,
     )
 
 
@@ -63,19 +69,24 @@ def shop_chunks(log: Sequence[Mapping[str, Any]], cuts: int, seed: int) -> dict[
         if chance.randrange(3):
             chunks[f"SHOP_{number:04}.json"] = json_chunk(log[start:end])
             continue
-        for name, table in TABLES.items():
+        for name in TABLES:
             if records := [record for record in log[start:end] if record["table"].endswith(name)]:
-                types = {c: _SHOP_TYPES.get(kind, "string") for c, kind in table.columns.items()}
-                chunks[f"{name}_{number:04}.avro"] = avro_op_chunk(records, types)
+                chunks[f"{name}_{number:04}.avro"] = avro_op_chunk(records, shop_types(name))
     return chunks
+
+
+def shop_types(table: str) -> dict[str, Any]:
+    return {c: _SHOP_TYPES.get(kind, "string") for c, kind in TABLES[table].columns.items()}
 
 
 def _nullable(name: str, avro_type: object) -> dict[str, Any]:
     return {"name": name, "type": ["null", avro_type], "default": None}
 
 
-def _container(fields: list[dict[str, Any]], records: Iterable[Mapping[str, Any]]) -> bytes:
+def _container(
+    fields: list[dict[str, Any]], records: Iterable[Mapping[str, Any]], codec: str
+) -> bytes:
     file = BytesIO()
     schema = {"type": "record", "name": "change", "fields": [*_METADATA_FIELDS, *fields]}
-    fastavro.writer(file, schema, records)
+    fastavro.writer(file, schema, records, codec=codec)
     return file.getvalue()

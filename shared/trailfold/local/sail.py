@@ -142,7 +142,7 @@ class SailSession:
         folder.mkdir()
         for number, name in enumerate(files):
             with (folder / f"{number}.avro").open("wb") as copy:
-                copy.writelines(storage.stream(name))
+                copy.writelines(piece.data for piece in storage.stream(name))
         view = f"stage{self._id}"
         with _reporting():
             schema = ", ".join(f"{quote(field)} string" for field in fields)

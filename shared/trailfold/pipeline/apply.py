@@ -12,10 +12,13 @@ from trailfold.changes.change import Change, Table
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.config.settings import Settings
 from trailfold.errors import ChunkError, OutageError, SettingsError, TrailfoldError
+from trailfold.mapping.interpreter import Block
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.dead_letters import store_dead_letters
+from trailfold.pipeline.holds import require_not_held
 from trailfold.pipeline.image_check import check_images
 from trailfold.pipeline.state import open_state
+from trailfold.pipeline.tally import Tally
 from trailfold.pipeline.trail_reset import ResetGuard
 from trailfold.storage.base import Storage
 
@@ -36,7 +39,9 @@ class Target(Protocol):
 class ApplyReport:
     chunks: int = 0
     changes: int = 0
+    skipped: int = 0
     tables: set[str] = field(default_factory=set)
+    """As the source names them."""
     dead_letters: set[str] = field(default_factory=set)
     """Their names in the state bucket."""
     failures: dict[str, list[str]] = field(default_factory=dict)
@@ -47,6 +52,11 @@ class ApplyReport:
         if message not in messages:
             messages.append(message)
 
+    def count(self, block: Block) -> None:
+        self.changes += len(block.changes)
+        self.skipped += block.skipped
+        self.tables |= block.tables
+
     def errors(self) -> list[str]:
         return [message for messages in self.failures.values() for message in messages]
 
@@ -54,6 +64,7 @@ class ApplyReport:
         return {
             "chunks": self.chunks,
             "changes": self.changes,
+            "skipped": self.skipped,
             "dead_letters": len(self.dead_letters),
             "failed_chunks": len(self.failures),
         }
@@ -78,13 +89,11 @@ class Applier:
         report = ApplyReport()
         guard = ResetGuard(self.state)
         writer = _RoundWriter(self.state, self._targets, guard, report)
-        in_flight: list[Future[None]] = []
-        with ThreadPoolExecutor(len(writer.lanes)) as pool:
+        with writer.pool:
             for batches in self._rounds(chunks, guard, report, on_read):
-                report.tables.update(batch.table for batch in batches)
-                _wait(in_flight)
-                in_flight = [pool.submit(lane, batches) for lane in writer.lanes]
-            _wait(in_flight)
+                writer.finish()
+                writer.start(batches)
+            writer.finish()
         return report
 
     def _rounds(
@@ -96,13 +105,24 @@ class Applier:
     ) -> Iterator[list[Batch]]:
         batches: dict[str, Batch] = {}
         size = count = 0
+        enough = self.settings.batch_changes or ROUND_CHANGES
+        tally = Tally(self.settings.report)
+        commit_time = None
         for chunk in chunks:
             report.chunks += 1
             location = chunk.location
             try:
                 for block in chunk.blocks(self.settings, on_read):
+                    report.count(block)
+                    tally.note(report.changes)
+                    if not block.changes:
+                        continue
+                    # Two rows under one key show only if their commit is in one batch.
+                    if count >= enough and block.changes[0].commit_time != commit_time:
+                        yield list(batches.values())
+                        batches, size, count = {}, 0, 0
                     _fold(location, block.changes, guard, batches)
-                    report.changes += len(block.changes)
+                    commit_time = block.changes[-1].commit_time
                     size, count = size + block.size, count + len(block.changes)
                     if size >= ROUND_BYTES or count >= ROUND_CHANGES:
                         yield list(batches.values())
@@ -125,7 +145,34 @@ class _RoundWriter:
         self._report = report
         self._outages: dict[Callable[[Batch], None], OutageError] = {}
         steps: list[Callable[[Batch], None]] = [partial(self._write, t) for t in targets]
-        self.lanes = [partial(self._run_lane, step) for step in (self._check, *steps)]
+        self._steps = (self._check, *steps)
+        self.pool = ThreadPoolExecutor(len(self._steps))
+        self._batches: list[Batch] = []
+        self._in_flight: list[Future[None]] = []
+
+    def start(self, batches: Sequence[Batch]) -> None:
+        self._batches = self._not_held(batches)
+        self._in_flight = [self.pool.submit(self._run_lane, s, self._batches) for s in self._steps]
+
+    def finish(self) -> None:
+        for lane in self._in_flight:
+            lane.result()
+        # The chunk whose letter holds a table is unfinished too.
+        self._not_held(self._batches)
+
+    def _not_held(self, batches: Sequence[Batch]) -> list[Batch]:
+        free = []
+        for batch in batches:
+            try:
+                require_not_held(self._state, batch)
+                free.append(batch)
+            except TrailfoldError as error:
+                self._fail(batch, error)
+        return free
+
+    def _fail(self, batch: Batch, failure: TrailfoldError) -> None:
+        for location in batch.chunks:
+            self._report.fail(location, f"{location}: {batch.table}: {failure}")
 
     def _run_lane(self, step: Callable[[Batch], None], batches: Sequence[Batch]) -> None:
         for batch in batches:
@@ -139,8 +186,7 @@ class _RoundWriter:
                 if isinstance(error, OutageError):
                     self._outages[step] = error
             if failure:
-                for location in batch.chunks:
-                    self._report.fail(location, f"{location}: {batch.table}: {failure}")
+                self._fail(batch, failure)
 
     def _write(self, target: Target, batch: Batch) -> None:
         self._keep(target.write(batch))
@@ -158,11 +204,11 @@ def _open_targets(settings: Settings, state: Storage) -> Iterator[Target]:
     if settings.opensearch.url:
         from trailfold.search.target import SearchTarget
 
-        yield SearchTarget(settings.opensearch.url, settings)
-    if settings.warehouse.path:
+        yield SearchTarget(settings.opensearch)
+    if settings.warehouse.wants_stage():
         from trailfold.warehouse.target import StageTarget
 
-        yield StageTarget(state, settings)
+        yield StageTarget(state)
 
 
 def _fold(
@@ -175,12 +221,7 @@ def _fold(
         try:
             guard.check(table.name, own[0], own[-1])
             if table.name not in batches:
-                batches[table.name] = Batch(table.name)
+                batches[table.name] = Batch(table)
             batches[table.name].fold(location, table, own)
         except ChunkError as error:
             raise error.at(location) from None
-
-
-def _wait(futures: list[Future[None]]) -> None:
-    for future in futures:
-        future.result()

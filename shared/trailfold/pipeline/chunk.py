@@ -1,17 +1,20 @@
 """A chunk: one object that GoldenGate wrote."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator
-from io import BufferedReader, RawIOBase
+from collections.abc import Callable, Iterable, Iterator
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from trailfold.config.settings import Settings
+from trailfold.config.source import Source
 from trailfold.errors import ChunkError, StorageError
-from trailfold.formats.detect import read_blocks
-from trailfold.formats.records import Block, Interpreter
+from trailfold.formats.detect import read_runs
+from trailfold.formats.origin import Origin
+from trailfold.mapping.interpreter import Block, Interpreter
 from trailfold.storage.base import Storage
 from trailfold.storage.layout import STATE_PREFIXES
 from trailfold.storage.locations import open_storage
+from trailfold.storage.object_file import ObjectFile
 
 
 class Chunk(NamedTuple):
@@ -31,19 +34,19 @@ class Chunk(NamedTuple):
         *,
         need_keys: bool = True,
     ) -> Iterator[Block]:
-        interpreter = Interpreter(settings, self._epoch(settings), need_keys=need_keys)
-        stream: BufferedReader = BufferedReader(_Pieces(self.storage.stream(self.name), on_read))
-        with stream:
+        origin = Origin(self.location, settings, self._nearest_source(settings))
+        with BufferedReader(ObjectFile(self.storage, self.name, on_read)) as stream:
             try:
-                yield from read_blocks(stream, interpreter)
+                yield from Interpreter(origin, need_keys=need_keys).blocks(
+                    read_runs(stream, origin)
+                )
             except ChunkError as error:
                 raise error.at(self.location) from None
 
-    def _epoch(self, settings: Settings) -> int:
+    def _nearest_source(self, settings: Settings) -> Source:
         location = _absolute(self.location)
         sources = [s for s in settings.sources if location.startswith(_folder(s.prefix))]
-        nearest = max(sources, key=lambda source: len(_folder(source.prefix)), default=settings)
-        return nearest.epoch
+        return max(sources, key=lambda source: len(_folder(source.prefix)), default=settings)
 
 
 def only_chunks(objects: Iterable[Chunk], settings: Settings) -> list[Chunk]:
@@ -82,34 +85,3 @@ def _folder(location: str) -> str:
 
 def _absolute(location: str) -> str:
     return location.rstrip("/") if "://" in location else str(Path(location).resolve())
-
-
-class _Pieces(RawIOBase):
-    """An object's pieces as the file that decoders expect."""
-
-    def __init__(self, pieces: Generator[bytes], on_read: Callable[[int], object] | None) -> None:
-        self._pieces = pieces
-        self._on_read = on_read
-        self._unread = memoryview(b"")
-        self._offset = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._offset
-
-    def readinto(self, buffer: Any) -> int:
-        if not self._unread:
-            self._unread = memoryview(next(self._pieces, b""))
-            if self._on_read:
-                self._on_read(len(self._unread))
-        size = min(len(buffer), len(self._unread))
-        buffer[:size] = self._unread[:size]
-        self._unread = self._unread[size:]
-        self._offset += size
-        return size
-
-    def close(self) -> None:
-        self._pieces.close()
-        super().close()

@@ -13,6 +13,10 @@ from trailfold.storage.shared_record import object_name
 _PARALLEL_WRITES = 8
 
 
+def letters_prefix(table: str) -> str:
+    return f"{DEAD_LETTERS}{object_name(table)}/"
+
+
 def store_dead_letters(state: Storage, letters: Sequence[DeadLetter]) -> list[str]:
     """Gives their names. A repeated chunk rewrites its letters and adds none."""
 
@@ -21,7 +25,7 @@ def store_dead_letters(state: Storage, letters: Sequence[DeadLetter]) -> list[st
         held = letter.row and sorted(map(letter.row.position, letter.row.values))
         identity = sha256(encode_json([letter.key, held])).hexdigest()[:16]
         name = (
-            f"{DEAD_LETTERS}{object_name(letter.table)}/"
+            f"{letters_prefix(letter.table)}"
             f"{letter.epoch}-{letter.position}-{letter.target}-{identity}.json"
         )
         state.write(name, encode_json(letter) + b"\n")

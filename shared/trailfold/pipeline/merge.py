@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from trailfold.config.settings import Settings
+from trailfold.config.targets import WarehouseSettings
 from trailfold.errors import SettingsError, TrailfoldError
 from trailfold.local.sail import SailEngine
 from trailfold.pipeline.state import open_state
@@ -35,13 +36,12 @@ def merge_tick(
 ) -> MergeReport:
     """`on_table` is told how many tables are done, and of how many."""
     report = MergeReport()
-    if not settings.warehouse.path:
+    if not settings.warehouse.wants_stage():
         return report
-    if "://" in settings.warehouse.path:
-        raise SettingsError("the warehouse is not a folder", "Give the embedded engine a local one")
+    folder = _embedded_folder(settings.warehouse)
     state = open_state(settings)
     targets = sorted({unquote(name.split("/")[1]) for name, _ in state.entries(PENDING)})
-    with SailEngine(Path(settings.warehouse.path)) as engine:
+    with SailEngine(folder) as engine:
         for done, target in enumerate(targets, start=1):
             try:
                 files = TableMerge(state, engine, target).run(settings.warehouse.lease_seconds)
@@ -57,3 +57,14 @@ def merge_tick(
             if on_table:
                 on_table(done, len(targets))
     return report
+
+
+def _embedded_folder(warehouse: WarehouseSettings) -> Path:
+    if not warehouse.path:
+        raise SettingsError(
+            f"this release has no engine for {warehouse.remote()}, so the changes stay staged",
+            "Pass --warehouse or set warehouse.path, to merge them with the embedded engine",
+        )
+    if "://" in warehouse.path:
+        raise SettingsError("the warehouse is not a folder", "Give the embedded engine a local one")
+    return Path(warehouse.path)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from trailfold.changes.change import Change
 from trailfold.changes.position import LOAD_EPOCH, Position, epoch_of, pos_of
-from trailfold.changes.values import MisfitError, as_time
+from trailfold.changes.times import as_time
+from trailfold.changes.values import MisfitError
 from trailfold.errors import ChunkError
 from trailfold.pipeline.state import history_prefix
 from trailfold.storage.base import Storage

@@ -1,27 +1,20 @@
 """Requests to OpenSearch: sized in bytes, split when too large, and retried item by item."""
 
-import logging
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urlencode
 
 import msgspec
-from opensearchpy import OpenSearch, SSLError, TransportError
-from opensearchpy.exceptions import SerializationError
-from opensearchpy.serializer import Serializer
 
 from trailfold.changes.values import decode_json, encode_json
-from trailfold.config.settings import SearchSettings
-from trailfold.errors import OutageError, SettingsError, TableError
-
-# The library logs whole requests and replies, which hold row values.
-logging.getLogger("opensearch").disabled = True
+from trailfold.config.targets import SearchSettings
+from trailfold.errors import OutageError, TableError
+from trailfold.search.nodes import NoAnswerError, Nodes, Reply, proxy_refusal
 
 _FIRST_PAUSE_SECONDS = 0.05
-_LONGEST_PAUSE_SECONDS = 5
 _CHECK_ADDRESS = "Check the cluster and its address, then apply the chunk again"
 
 
@@ -55,24 +48,13 @@ class RefusedError(TableError):
         self.failure = failure
 
 
-class _ExactJson(Serializer):
-    """The default would read a wide decimal as a double."""
-
-    mimetype = "application/json"
-
-    def loads(self, s: str) -> Any:
-        return decode_json(s)
-
-    def dumps(self, data: Any) -> bytes:
-        return data if isinstance(data, bytes) else encode_json(data)
-
-
 class Backoff:
     """Growing pauses with jitter, until the patience for one piece of work runs out."""
 
-    def __init__(self, address: str, patience_seconds: float) -> None:
+    def __init__(self, address: str, settings: SearchSettings) -> None:
         self._address = address
-        self._patience = patience_seconds
+        self._patience = settings.retry_seconds
+        self._longest_pause = settings.retry_pause_seconds
         self.progressed()
 
     def progressed(self) -> None:
@@ -84,26 +66,17 @@ class Backoff:
         if time.monotonic() >= self._deadline:
             raise OutageError(f"OpenSearch at {self._address} fails: {cause}", _CHECK_ADDRESS)
         time.sleep(self._pause * random.uniform(0.5, 1))
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        self._pause = min(2 * self._pause, self._longest_pause)
 
 
 class Client:
-    def __init__(self, url: str, settings: SearchSettings) -> None:
-        self.address = _public_address(url)
+    def __init__(self, settings: SearchSettings) -> None:
+        self._nodes = Nodes(settings)
         self._settings = settings
-        self._max_request_bytes = settings.max_request_bytes
-        self._transport = OpenSearch(
-            url,
-            # Left alone, the library would take port 9200 for a plain http:// address.
-            port=80,
-            serializer=_ExactJson(),
-            max_retries=0,
-            timeout=settings.timeout_seconds,
-            pool_maxsize=settings.connections + 1,
-        ).transport
+        self.address = self._nodes.address
 
     def backoff(self) -> Backoff:
-        return Backoff(self.address, self._settings.retry_seconds)
+        return Backoff(self.address, self._settings)
 
     def not_opensearch(self) -> OutageError:
         return OutageError(f"{self.address} does not answer as OpenSearch does", _CHECK_ADDRESS)
@@ -111,18 +84,20 @@ class Client:
     def request(self, method: str, path: str, body: object = None, **params: str) -> Any:
         """One request that is safe to repeat, retried for as long as its failure may pass."""
         backoff = self.backoff()
+        target = f"{path}?{urlencode(params)}" if params else path
+        data = body if isinstance(body, bytes) else b"" if body is None else encode_json(body)
         while True:
             try:
-                return self._transport.perform_request(method, path, dict(params), body)
-            except SSLError as error:
-                raise OutageError(
-                    f"no TLS connection to {self.address}: {error.error}",
-                    "Check the scheme, and name the cluster's authority in SSL_CERT_FILE",
-                ) from None
-            except (SerializationError, msgspec.DecodeError):
+                reply = self._nodes.send(method, target, data)
+                if reply.status < HTTPStatus.MULTIPLE_CHOICES:
+                    return decode_json(reply.body)
+                failure = _request_failure(reply)
+            except NoAnswerError as error:
+                failure = Failure(0, str(error), "")
+            except (msgspec.DecodeError, UnicodeDecodeError):
                 raise self.not_opensearch() from None
-            except TransportError as error:
-                failure = _request_failure(error)
+            if failure.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+                raise proxy_refusal(self.address)
             if not failure.is_passing:
                 raise RefusedError(f"{method} {path}", failure)
             backoff.wait(failure)
@@ -188,10 +163,12 @@ class Client:
         numbers: list[int],
         send: Callable[[list[bytes]], dict[int, Failure]],
     ) -> Iterator[tuple[int, Failure]]:
-        start, limit = 0, self._max_request_bytes
+        start, limit = 0, self._settings.max_request_bytes
+        most = self._settings.max_request_rows or len(numbers)
         while start < len(numbers):
             end, size = start + 1, len(items[numbers[start]])
-            while end < len(numbers) and size + len(items[numbers[end]]) <= limit:
+            last = min(start + most, len(numbers))
+            while end < last and size + len(items[numbers[end]]) <= limit:
                 size += len(items[numbers[end]])
                 end += 1
             group = numbers[start:end]
@@ -208,28 +185,12 @@ class Client:
             start = end
 
 
-def _public_address(url: str) -> str:
-    """The address without its credentials, for messages."""
+def _request_failure(reply: Reply) -> Failure:
     try:
-        parts = urlsplit(url)
-        complete = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        # A password with a slash in it would otherwise be taken for a path, and be printed.
-        stray_login = "@" in parts.path + parts.query + parts.fragment
-        if complete and not stray_login and (parts.username is None) == (parts.password is None):
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-    except ValueError:
-        pass
-    raise SettingsError(
-        "the OpenSearch address is not a URL",
-        "Write it as http[s]://[USER:PASSWORD@]HOST:PORT, with the password percent-encoded",
-    )
-
-
-def _request_failure(error: TransportError) -> Failure:
-    if not isinstance(error.status_code, int):
-        return Failure(0, f"no answer ({type(error.info).__name__})", "")
-    details = error.info.get("error") if isinstance(error.info, dict) else None
-    return _failure(error.status_code, details if isinstance(details, dict) else {})
+        details = decode_json(reply.body)["error"]
+    except (ValueError, LookupError, TypeError, msgspec.DecodeError):
+        details = None
+    return _failure(reply.status, details if isinstance(details, dict) else {})
 
 
 def _failure(status: int, error: Mapping[str, Any]) -> Failure:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from trailfold.changes.times import TIME_TEXT
 from trailfold.changes.types import DOUBLE_DIGITS, ColumnType, Kind
-from trailfold.changes.values import TIME_TEXT, MisfitError, Value, as_number, infer_kind
+from trailfold.changes.values import MisfitError, Value, as_number, infer_kind
 
 Field: TypeAlias = dict[str, Any]
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import partial
 
+from trailfold.changes.times import iso_time
 from trailfold.changes.values import (
     MisfitError,
     Value,
     as_boolean,
     as_number,
     as_text,
-    iso_time,
     number_text,
 )
 from trailfold.search.fields import Field

@@ -22,7 +22,7 @@ def index_name(table: str) -> str:
     if not 0 < len(name.encode()) <= _MAX_INDEX_BYTES:
         raise TableError(
             f"the name of {table} gives no index name of 1 to {_MAX_INDEX_BYTES} bytes",
-            "Rename the table in the Replicat's MAP",
+            "Give it another name with its `target` setting",
         )
     return name
 

@@ -7,7 +7,6 @@ from trailfold.changes.batch import Batch
 from trailfold.changes.position import NOWHERE
 from trailfold.changes.state import RowState
 from trailfold.changes.values import MisfitError
-from trailfold.config.settings import TableSettings
 from trailfold.search.client import Client
 from trailfold.search.fit import choose_fitter
 from trailfold.search.index import Index
@@ -16,7 +15,7 @@ from trailfold.search.names import field_name
 
 
 class FittedRows:
-    def __init__(self, client: Client, index: Index, batch: Batch, settings: TableSettings) -> None:
+    def __init__(self, client: Client, index: Index, batch: Batch) -> None:
         self._batch = batch
         self.states = dict(batch.rows)
         """Shared with the batch: replace a state, never change it."""
@@ -28,9 +27,9 @@ class FittedRows:
         columns = {
             name: Column(
                 values=[value for image in images if (value := image.get(column)) is not None],
-                declared=settings.declared_type(column) or batch.types.get(column),
+                declared=batch.declared_type(column) or batch.types.get(column),
                 is_key=column in batch.key,
-                by_user=settings.declared_type(column) is not None,
+                by_user=batch.declared_type(column) is not None,
             )
             for column, name in names.items()
         }

@@ -17,7 +17,8 @@ from trailfold.changes.batch import Batch
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
-from trailfold.config.settings import Settings
+from trailfold.config.targets import SearchSettings
+from trailfold.errors import START_AFRESH, TableError
 from trailfold.search.client import Client, Failure, RefusedError
 from trailfold.search.documents import decode_row, encode_row
 from trailfold.search.index import open_index
@@ -36,23 +37,20 @@ V = TypeVar("V")
 class SearchTarget:
     name = "opensearch"
 
-    def __init__(self, url: str, settings: Settings) -> None:
-        self._client = Client(url, settings.opensearch)
-        self._settings = settings
+    def __init__(self, settings: SearchSettings) -> None:
+        self._client = Client(settings)
+        self._connections = settings.connections
 
     def write(self, batch: Batch) -> list[DeadLetter]:
-        with ThreadPoolExecutor(self._settings.opensearch.connections) as pool:
-            return _BatchWriter(self._client, pool, batch, self._settings).write()
+        with ThreadPoolExecutor(self._connections) as pool:
+            return _BatchWriter(self._client, pool, batch).write()
 
 
 class _BatchWriter:
-    def __init__(
-        self, client: Client, pool: ThreadPoolExecutor, batch: Batch, settings: Settings
-    ) -> None:
+    def __init__(self, client: Client, pool: ThreadPoolExecutor, batch: Batch) -> None:
         self._client = client
         self._pool = pool
         self._batch = batch
-        self._settings = settings.table(batch.table)
         self._letters: dict[str, DeadLetter] = {}
 
         # The lineage ties tombstones to this life of the index. Someone who deletes the index to
@@ -68,10 +66,8 @@ class _BatchWriter:
 
     def write(self) -> list[DeadLetter]:
         batch = self._batch
-        before = self._tombstones.update_mark(
-            lambda mark: batch.claim(mark, f"the index {index_name(batch.table)}")
-        )
-        rows = FittedRows(self._client, self._index, batch, self._settings)
+        before = self._tombstones.update_mark(self._claim)
+        rows = FittedRows(self._client, self._index, batch)
         known_tombstones = before.newest
         if batch.deletes or batch.truncated:
             before, known_tombstones = self._record_removals()
@@ -95,6 +91,18 @@ class _BatchWriter:
                 rows.states,
             )
         return list(self._letters.values())
+
+    def _claim(self, mark: Mark) -> None:
+        batch = self._batch
+        if not mark.key:
+            mark.id_form = batch.id_form
+        batch.claim(mark, f"the index {index_name(batch.table)}")
+        if batch.key and mark.id_form != batch.id_form:
+            raise TableError(
+                f"the index was filled with `id` {mark.id_form or 'unset'}, and it is now "
+                f"{batch.id_form or 'unset'}, so rows would double",
+                f"Set it as it was, or {START_AFRESH}",
+            )
 
     def _record_removals(self) -> tuple[Mark, Position]:
         """Gives the mark as this batch left it, and the newest tombstone that preceded it."""

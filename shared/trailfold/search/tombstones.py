@@ -30,6 +30,7 @@ class Mark(msgspec.Struct):
     v: int = _FORMAT
     table: str = ""
     key: tuple[str, ...] = ()
+    id_form: str = ""
     newest: Position = NOWHERE
     """The newest tombstone."""
     truncated: Position = NOWHERE

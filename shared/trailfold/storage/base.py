@@ -16,6 +16,13 @@ class Versioned(NamedTuple):
     etag: str
 
 
+class Piece(NamedTuple):
+    data: bytes
+    size: int
+    """Of the whole object."""
+    etag: str
+
+
 class Storage(Protocol):
     """Named objects under one root.
 
@@ -26,8 +33,8 @@ class Storage(Protocol):
     def location(self, name: str) -> str:
         """The object's full address."""
 
-    def stream(self, name: str) -> Generator[bytes]:
-        """One version of the object, in pieces. Its absence is an error."""
+    def stream(self, name: str, start: int = 0, etag: str | None = None) -> Generator[Piece]:
+        """One version of the object from `start` on. Its absence, or another etag, is an error."""
 
     def read(self, name: str) -> Versioned | None: ...
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from trailfold.errors import StorageError
-from trailfold.storage.base import PIECE_BYTES, Entry, Versioned
+from trailfold.storage.base import PIECE_BYTES, Entry, Piece, Versioned
 
 
 class FolderStorage:
@@ -21,10 +21,17 @@ class FolderStorage:
     def location(self, name: str) -> str:
         return str(self._root / name)
 
-    def stream(self, name: str) -> Generator[bytes]:
+    def stream(self, name: str, start: int = 0, etag: str | None = None) -> Generator[Piece]:
         with self._using("read", name) as path, path.open("rb") as file:
-            while piece := file.read(PIECE_BYTES):
-                yield piece
+            status = os.fstat(file.fileno())
+            version = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+            if etag not in (None, version):
+                raise StorageError(f"{path} changed while it was read", "Apply it again")
+            # A pipe can be read once, and cannot seek even to its start.
+            if start or etag:
+                file.seek(start)
+            while data := file.read(PIECE_BYTES):
+                yield Piece(data, status.st_size, version)
 
     def read(self, name: str) -> Versioned | None:
         with self._using("read", name) as path:
@@ -70,7 +77,7 @@ class FolderStorage:
             yield self._root / name
         except OSError as error:
             raise StorageError(
-                f"cannot {action} {self.location(name)}: {error.strerror}",
+                f"cannot {action} {self.location(name)}: {error.strerror or error}",
                 "Check the path, its permissions and the free space",
             ) from None
 

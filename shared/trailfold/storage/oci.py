@@ -1,6 +1,5 @@
 """OCI Object Storage."""
 
-import os
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import cache
@@ -8,33 +7,18 @@ from http import HTTPStatus
 from typing import Any
 
 import oci
-from oci.exceptions import ClientError, ServiceError
-from urllib3.exceptions import HTTPError
+from oci.exceptions import ServiceError
 
+from trailfold.cloud.oci_clients import OCI_ERRORS, describe_error, new_client
 from trailfold.errors import StorageError
-from trailfold.storage.base import PIECE_BYTES, Entry, Versioned
+from trailfold.storage.base import PIECE_BYTES, Entry, Piece, Versioned
 
 _LOST_RACE = {HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT}
 
 
 @cache
 def _client() -> Any:
-    options: dict[str, Any] = {
-        # The SDK's default would go on for ten minutes, twice the life of a function call.
-        "retry_strategy": oci.retry.RetryStrategyBuilder(
-            max_attempts=5, total_elapsed_time_seconds=60, retry_max_wait_between_calls_seconds=5
-        )
-        .add_service_error_check()
-        .get_retry_strategy(),
-        "circuit_breaker_strategy": oci.circuit_breaker.NoCircuitBreakerStrategy(),
-    }
-    if endpoint := os.environ.get("TRAILFOLD_OCI_ENDPOINT"):
-        options["service_endpoint"] = endpoint
-    if "OCI_RESOURCE_PRINCIPAL_VERSION" in os.environ:
-        signer = oci.auth.signers.get_resource_principals_signer()
-        return oci.object_storage.ObjectStorageClient({}, signer=signer, **options)
-    config = oci.config.from_file(os.environ.get("OCI_CONFIG_FILE", oci.config.DEFAULT_LOCATION))
-    return oci.object_storage.ObjectStorageClient(config, **options)
+    return new_client(oci.object_storage.ObjectStorageClient)
 
 
 class OciStorage:
@@ -46,12 +30,14 @@ class OciStorage:
     def location(self, name: str) -> str:
         return f"oci://{self._bucket}@{self._namespace}/{self._prefix}{name}"
 
-    def stream(self, name: str) -> Generator[bytes]:
-        with (
-            self._using("read", name) as target,
-            closing(_client().get_object(*target).data) as reply,
-        ):
-            yield from reply.raw.stream(PIECE_BYTES, decode_content=False)
+    def stream(self, name: str, start: int = 0, etag: str | None = None) -> Generator[Piece]:
+        wanted = {"range": start and f"bytes={start}-", "if_match": etag}
+        with self._using("read", name) as target:
+            reply = _client().get_object(*target, **{k: v for k, v in wanted.items() if v})
+            size = start + int(reply.headers["content-length"])
+            with closing(reply.data) as body:
+                for data in body.raw.stream(PIECE_BYTES, decode_content=False):
+                    yield Piece(data, size, reply.headers["etag"])
 
     def read(self, name: str) -> Versioned | None:
         with self._using("read", name) as target:
@@ -102,10 +88,9 @@ class OciStorage:
     def _using(self, action: str, name: str) -> Iterator[tuple[str, str, str]]:
         try:
             yield self._namespace, self._bucket, self._prefix + name
-        except (ServiceError, ClientError, HTTPError, OSError) as error:
-            cause = f"{error.status} {error.code}" if isinstance(error, ServiceError) else error
+        except OCI_ERRORS as error:
             raise StorageError(
-                f"cannot {action} {self.location(name)}: {cause}",
+                f"cannot {action} {self.location(name)}: {describe_error(error)}",
                 "Check the address, the credentials and their policy, then try again",
             ) from None
 

@@ -1,7 +1,7 @@
 """Amazon S3."""
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from typing import Any
 
@@ -10,7 +10,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from trailfold.errors import StorageError
-from trailfold.storage.base import PIECE_BYTES, Entry, Versioned
+from trailfold.storage.base import PIECE_BYTES, Entry, Piece, Versioned
 
 # NoSuchKey answers an If-Match on an object that has gone.
 _LOST_RACE = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
@@ -29,13 +29,13 @@ class S3Storage:
     def location(self, name: str) -> str:
         return f"s3://{self._bucket}/{self._prefix}{name}"
 
-    def stream(self, name: str) -> Generator[bytes]:
+    def stream(self, name: str, start: int = 0, etag: str | None = None) -> Generator[Piece]:
+        wanted = {"Range": start and f"bytes={start}-", "IfMatch": etag}
         with self._using("read", name) as target:
-            body = _client().get_object(**target)["Body"]
-            try:
-                yield from body.iter_chunks(PIECE_BYTES)
-            finally:
-                body.close()
+            reply = _client().get_object(**target, **{k: v for k, v in wanted.items() if v})
+            with closing(reply["Body"]) as body:
+                for data in body.iter_chunks(PIECE_BYTES):
+                    yield Piece(data, start + reply["ContentLength"], reply["ETag"])
 
     def read(self, name: str) -> Versioned | None:
         with self._using("read", name) as target:

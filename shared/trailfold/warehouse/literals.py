@@ -4,6 +4,7 @@ from base64 import b64decode
 from collections.abc import Callable
 from decimal import Decimal
 
+from trailfold.changes.times import as_time
 from trailfold.changes.types import Kind
 from trailfold.changes.values import (
     MisfitError,
@@ -11,7 +12,6 @@ from trailfold.changes.values import (
     as_boolean,
     as_number,
     as_text,
-    as_time,
     number_text,
 )
 

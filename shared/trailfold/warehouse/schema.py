@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from trailfold.changes.keys import key_part, match_key_time
+from trailfold.changes.keys import match_key_time, text_key_part
 from trailfold.changes.types import EXACT_NUMBERS, STRING, ColumnType, Kind
 from trailfold.changes.values import MisfitError, Value, infer_kind
 from trailfold.errors import START_AFRESH, TableError
@@ -52,7 +52,7 @@ class Column(Struct, omit_defaults=True):
         if kind is None:
             return admitted
 
-        spell = _key_text if self.is_key and kind is Kind.STRING else LITERALS[kind]
+        spell = text_key_part if self.is_key and kind is Kind.STRING else LITERALS[kind]
         for key, value in values.items():
             try:
                 admitted.literals[key] = spell(value)
@@ -63,7 +63,7 @@ class Column(Struct, omit_defaults=True):
             self._admit_numbers(admitted, by_chunk, may_widen=by_user is None)
         else:
             self.type = ColumnType(kind)
-        if self.is_key and kind is Kind.STRING and not self.has_key_times:
+        if self.is_key and kind is Kind.STRING and not (by_user or self.has_key_times):
             self.has_key_times = any(map(match_key_time, admitted.literals.values()))
         return admitted
 
@@ -112,8 +112,3 @@ class Schema(Stored):
             if source not in known:
                 name = column_name(source, (column.name for column in self.columns))
                 self.columns.append(Column(source, name, is_key=source in self.key))
-
-
-def _key_text(value: Value) -> str:
-    """Text stays as it is. A number in a text key needs its one spelling, to match itself."""
-    return value if isinstance(value, str) else key_part(value)

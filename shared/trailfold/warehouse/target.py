@@ -6,7 +6,6 @@ from trailfold.changes.batch import Batch
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.position import NOWHERE
 from trailfold.changes.state import RowState
-from trailfold.config.settings import Settings
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.names import pending_prefix, schema_object, stage_prefix, target_name
@@ -17,9 +16,8 @@ from trailfold.warehouse.stage_file import StageFile, encode_stage
 class StageTarget:
     name = "warehouse"
 
-    def __init__(self, state: Storage, settings: Settings) -> None:
+    def __init__(self, state: Storage) -> None:
         self._state = state
-        self._settings = settings
 
     def write(self, batch: Batch) -> list[DeadLetter]:
         target = target_name(batch.table)
@@ -38,7 +36,6 @@ class StageTarget:
         batch.claim(schema, f"the table {target_name(batch.table)}")
         schema.add_columns(batch.columns)
 
-        settings = self._settings.table(batch.table)
         images = {key: state.values for key, state in batch.rows.items()}
         key_images = {key: image or batch.deletes[key].image for key, image in images.items()}
         columns = []
@@ -46,7 +43,7 @@ class StageTarget:
             source = column.source
             holders = (key_images if column.is_key else images).items()
             values = {key: v for key, image in holders if (v := image.get(source)) is not None}
-            admitted = column.admit(values, settings.declared_type(source), batch.types.get(source))
+            admitted = column.admit(values, batch.declared_type(source), batch.types.get(source))
             columns.append((column, admitted))
         return columns
 

@@ -1,0 +1,107 @@
+"""Tells a record's metadata from its columns, under whichever names a site has given it."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any
+
+from trailfold.config.templates import template_fields
+from trailfold.formats.records import Record
+
+CLASSIC_TEMPLATE = (
+    "${objectname[table]},${optype[op_type]},${timestamp[op_ts]},${currenttimestamp[current_ts]},"
+    "${position[pos]},${primarykeycolumns[primary_keys]}"
+)
+RESTORE_METADATA = (
+    f"Set gg.handler.<name>.format.metaColumnsTemplate={CLASSIC_TEMPLATE}, or, if the File Writer "
+    "has a template with other names, copy it to `format.metadata`"
+)
+
+_CLASSIC = template_fields(CLASSIC_TEMPLATE)
+_KEYWORDS = [
+    *_CLASSIC,
+    *("alltokens", "catalog", "schema", "tablename", "csn", "xid", "txind", "opseqno", "seqno"),
+    *("rba", "timestampmicro", "currenttimestampmicro", "currenttimestampiso8601"),
+]
+_KEYWORD_BY_NAME = {
+    **{keyword: keyword for keyword in _KEYWORDS},
+    **{name: keyword for keyword, name in _CLASSIC.items()},
+    "tokens": "alltokens",
+}
+_NAME_PARTS = ("catalog", "schema", "tablename")
+_UNIX_EPOCH = datetime(1970, 1, 1)
+
+
+def find_metadata(names: tuple[str, ...], template: str | None) -> dict[str, str]:
+    """By keyword, those of a record's fields that are not columns."""
+    if template and (given := template_fields(template)).get("optype") in names:
+        return {keyword: name for keyword, name in given.items() if name in names}
+
+    found: dict[str, str] = {}
+    is_classic = "op_type" in names and "pos" in names
+
+    def is_metadata(name: str) -> bool:
+        # A source can call a column `timestamp` or `position`. GoldenGate writes metadata first.
+        keyword = _KEYWORD_BY_NAME.get(name)
+        return keyword is not None and keyword not in found and not (is_classic and name == keyword)
+
+    for name in takewhile(is_metadata, names):
+        found[_KEYWORD_BY_NAME[name]] = name
+    # Tools that sort a record's fields move it among the columns.
+    for keyword, classic in _CLASSIC.items():
+        anywhere = (classic,) if is_classic or keyword == "timestamp" else (classic, keyword)
+        if keyword not in found and (present := [name for name in anywhere if name in names]):
+            found[keyword] = present[0]
+    return found
+
+
+@lru_cache(maxsize=1024)
+def record_reader(
+    names: tuple[str, ...], template: str | None
+) -> Callable[[dict[str, Any]], Record]:
+    """A function that takes the metadata out of fields with these names, and leaves the rest."""
+    found = find_metadata(names, template)
+    table, op_type, op_ts, _, pos, key = (found.get(keyword, "") for keyword in _CLASSIC)
+    named = {table, op_type, op_ts, pos, key}
+    others = {keyword: name for keyword, name in found.items() if name not in named}
+
+    def read(fields: dict[str, Any]) -> Record:
+        take = fields.pop
+        record = Record(
+            take(table) if table else None,
+            take(op_type) if op_type else None,
+            take(op_ts) if op_ts else None,
+            take(pos) if pos else None,
+            _key_columns(take(key)) if key else None,
+        )
+        rest = {keyword: take(name) for keyword, name in others.items()}
+        if not (table and pos and op_ts):
+            _piece_together(record, rest)
+        return record
+
+    return read
+
+
+def micros_text(micros: int) -> str:
+    return (_UNIX_EPOCH + timedelta(microseconds=micros)).isoformat(" ", "microseconds")
+
+
+def trail_pos(file_number: object, offset: object) -> str:
+    return f"{file_number!s:0>10}{offset!s:0>10}"
+
+
+def _key_columns(listed: Any) -> Any:
+    if type(listed) is str:
+        listed = [name.strip() for name in listed.strip("[]").split(",") if name.strip()]
+    return tuple(listed) if type(listed) is list else listed
+
+
+def _piece_together(record: Record, rest: dict[str, Any]) -> None:
+    if record.table is None and "tablename" in rest:
+        record.table = ".".join(str(rest[part]) for part in _NAME_PARTS if rest.get(part))
+    if record.pos is None and "seqno" in rest and "rba" in rest:
+        record.pos = trail_pos(rest["seqno"], rest["rba"])
+    micros = str(rest.get("timestampmicro"))
+    if record.op_ts is None and micros.isdecimal() and len(micros) <= 17:
+        record.op_ts = micros_text(int(micros)) + "Z"

@@ -1,0 +1,76 @@
+"""An audit log: a table to which each change adds one row, under a key made from the change.
+
+A repeated change has the same key, so every target holds it exactly once.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+
+from msgspec.structs import replace
+
+from trailfold.changes.change import Change, Op, Table
+from trailfold.changes.keys import key_reader
+from trailfold.changes.position import epoch_of, pos_of
+from trailfold.changes.types import STRING, ColumnType, Kind
+from trailfold.changes.values import Image
+from trailfold.config.table import TableSettings
+from trailfold.config.templates import template_fields
+from trailfold.errors import ChunkError
+
+CHANGE_ID = "change_id"
+
+_DEFAULT_COLUMNS = "${optype},${position},${timestamp}"
+
+
+class AuditLog:
+    def __init__(self, rows: Table, settings: TableSettings) -> None:
+        self._columns = template_fields(settings.audit_columns or _DEFAULT_COLUMNS)
+        self._own = {CHANGE_ID, *self._columns.values()}
+        types = {
+            name: ColumnType(Kind.TIMESTAMP) if keyword == "timestamp" else STRING
+            for keyword, name in {**self._columns, "": CHANGE_ID}.items()
+        }
+        self._table = replace(rows, key=(CHANGE_ID,), types={**rows.types, **types})
+        self._key_reader: Callable[[Table], Callable[[Image], str]] = cache(
+            lambda table: key_reader(replace(table, id_form=""))
+        )
+
+    def entries(self, change: Change) -> Iterator[Change]:
+        """A key change is a delete and an insert, as the flat formats have it anyway."""
+        before, after = change.before, change.after
+        if change.op is not Op.UPDATE:
+            yield self._entry(change, change.op, before or after)
+            return
+        key = change.table.key
+        old_key = {c: (after | before)[c] for c in key if c in before or c in after}
+        after = old_key | after
+        if self._row_key(change, old_key) == self._row_key(change, after):
+            yield self._entry(change, Op.UPDATE, after)
+        else:
+            yield self._entry(change, Op.DELETE, old_key | before)
+            yield self._entry(change, Op.INSERT, before | after)
+
+    def _entry(self, change: Change, op: Op, image: Image) -> Change:
+        if clashing := self._own.intersection(image):
+            raise ChunkError(
+                f"{change.table.name} has a column {min(clashing)}, as its audit log has itself",
+                "`rename` the column, or name the log's own in `audit_columns`",
+            )
+        pos = pos_of(change.position)
+        known = {
+            "optype": op.value,
+            "position": pos,
+            "timestamp": change.commit_time,
+            "objectname": change.table.name,
+        }
+        # The rows of an initial load can all have one position.
+        id_ = f"{epoch_of(change.position):02}-{pos}-{op}-{self._row_key(change, image)}"
+        own = {name: known[keyword] for keyword, name in self._columns.items()}
+        values = {CHANGE_ID: id_, **own, **image}
+        return Change(self._table, Op.INSERT, change.position, change.commit_time, {}, values)
+
+    def _row_key(self, change: Change, image: Image) -> str:
+        with suppress(KeyError):
+            return self._key_reader(change.table)(image)
+        return ""

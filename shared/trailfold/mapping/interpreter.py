@@ -1,0 +1,154 @@
+"""Turns one chunk's records into the changes that they mean, and refuses what is ambiguous."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from trailfold.changes.change import Change, Op, Table
+from trailfold.changes.position import MAX_POS_DIGITS, NOWHERE, parse_position
+from trailfold.changes.times import plain_time
+from trailfold.errors import ChunkError
+from trailfold.formats.metadata import RESTORE_METADATA
+from trailfold.formats.origin import Origin
+from trailfold.formats.records import Record, Run, Shape
+from trailfold.mapping.tables import TableMap
+
+_Described: TypeAlias = dict[tuple[str | None, tuple[str, ...] | None], Table]
+
+_LONGEST_OP_TYPE = 8
+
+
+class Block(Struct):
+    """Some consecutive changes of a chunk."""
+
+    changes: list[Change]
+    size: int
+    """A measure of the memory that they take."""
+    skipped: int = 0
+    """Heartbeats, changes to tables that are not selected, and those before the start position."""
+    tables: set[str] = set()
+    """The source's names of the tables that first appear here."""
+
+
+class Interpreter:
+    def __init__(self, origin: Origin, *, need_keys: bool = True) -> None:
+        source = origin.source
+        self._origin = origin
+        self._need_keys = need_keys
+        self._epoch = source.epoch
+        self._zone = "" if source.time_zone == "UTC" else source.time_zone
+        start = source.start_position
+        self._start = NOWHERE if start is None else parse_position(str(start), source.epoch)
+        self._letters: tuple[str, ...] = astuple(source.format.op_types)
+        self._ops = {op.name: op for op in Op} | dict(zip(self._letters, Op, strict=True))
+        self._shape: Shape | None = None
+        self._maps: dict[str | None, TableMap | None] = {}
+        self._described: _Described = {}
+        self._deleted_at = NOWHERE
+
+    def blocks(self, runs: Iterable[Run]) -> Iterator[Block]:
+        for run in runs:
+            if run.shape is not self._shape:
+                self._shape, self._maps, self._described = run.shape, {}, {}
+            block = Block([], run.size)
+            for number, record in enumerate(run.records):
+                try:
+                    self._add(record, run.shape, block)
+                except ChunkError as error:
+                    yield block
+                    raise error.at(run.place(number)) from None
+            yield block
+
+    def _add(self, record: Record, shape: Shape, block: Block) -> None:
+        try:
+            op = self._ops[record.op_type]  # type: ignore[index]
+            position = parse_position(str(record.pos), self._epoch)
+            table = self._described.get((record.table, record.primary_keys))
+        except (KeyError, ValueError, TypeError):
+            raise self._bad_metadata(record) from None
+        mapped = (
+            self._maps[record.table]
+            if record.table in self._maps
+            else self._map(record, shape, block)
+        )
+        if mapped is None or position < self._start:
+            block.skipped += 1
+            return
+
+        before, after = record.before or {}, record.after or {}
+        if op is not Op.INSERT and op is not Op.UPDATE:
+            before, after = ({} if op is Op.TRUNCATE else after | before), {}
+        if mapped.columns.changes_images:
+            before, after = before and mapped.columns.image(before), mapped.columns.image(after)
+        if table is None:
+            table = self._describe(record, mapped, None if op is Op.TRUNCATE else before | after)
+        commit_time = plain_time(record.op_ts, self._zone) if self._zone else record.op_ts
+        change = Change(table, op, position, commit_time, before, after)
+        if shape.null_may_be_missing:
+            self._settle_nulls(change)
+        if mapped.audit:
+            block.changes += mapped.audit.entries(change)
+        else:
+            block.changes.append(change)
+
+    def _map(self, record: Record, shape: Shape, block: Block) -> TableMap | None:
+        name = self._origin.table_name(shape.name) if record.table is None else record.table
+        if type(name) is not str or not all(name.split(".")):
+            raise ChunkError("`table` is not a table's name", "Write it as SCHEMA.TABLE")
+        block.tables.add(name)
+        settings = self._origin.settings
+        is_selected = settings.selects(name)
+        mapped = TableMap(name, settings.table(name), shape, self._zone) if is_selected else None
+        self._maps[record.table] = mapped
+        return mapped
+
+    def _describe(self, record: Record, mapped: TableMap, images: dict[str, Any] | None) -> Table:
+        listed = record.primary_keys
+        if listed is not None and (type(listed) is not tuple or set(map(type, listed)) - {str}):
+            raise ChunkError("`primary_keys` is not a list of columns", RESTORE_METADATA)
+        table = mapped.table(listed, images, need_key=self._need_keys)
+        if images is not None and table.key and not mapped.key_may_vary:
+            self._described[record.table, listed] = table
+        return table
+
+    def _settle_nulls(self, change: Change) -> None:
+        """Read the nulls of a layout that writes NULL and missing alike."""
+        # An insert at the position of a delete is an update that changed the key.
+        is_update = change.op is Op.UPDATE or change.position == self._deleted_at
+        self._deleted_at = change.position if change.op is Op.DELETE else NOWHERE
+        meaning = self._origin.source.null_in_update
+        if not is_update or meaning == "null":
+            return
+        key = change.table.key
+        nulls = [column for column, v in change.after.items() if v is None and column not in key]
+        if nulls and meaning == "refuse":
+            raise ChunkError(
+                f"an update has null in {nulls[0]}, which here can mean NULL or unchanged",
+                "Set null_in_update (or --null-in-update) to `null` if updates carry every column, "
+                "or to `missing` if they never set NULL, or write json or avro_op_ocf",
+            )
+        for column in nulls:
+            del change.after[column]
+        change.before = {column: v for column, v in change.before.items() if v is not None}
+
+    def _bad_metadata(self, record: Record) -> ChunkError:
+        op_type = record.op_type
+        if op_type is None or record.pos is None:
+            lacking = "`op_type`" if op_type is None else "`pos`"
+            return ChunkError(f"the record has no {lacking}", RESTORE_METADATA)
+        if type(op_type) is not str or op_type not in self._ops:
+            # Anything longer may be a row's value in the wrong place.
+            shown = repr(op_type) if len(str(op_type)) <= _LONGEST_OP_TYPE else "something else"
+            return ChunkError(
+                f"`op_type` is {shown}, and none of {', '.join(self._letters)}",
+                "Copy the File Writer's op keys to [format.op_types]",
+            )
+        try:
+            parse_position(str(record.pos))
+        except ValueError:
+            cause = f"`pos` is not an integer of up to {MAX_POS_DIGITS} digits"
+        else:
+            cause = "`table` is not a name, or `primary_keys` is not a list of them"
+        return ChunkError(cause, RESTORE_METADATA)

@@ -1,0 +1,92 @@
+"""One source table, as the settings make it appear to the targets."""
+
+from collections.abc import Sequence
+
+from trailfold.changes.change import Table
+from trailfold.changes.id_form import IdForm
+from trailfold.changes.values import Image
+from trailfold.config.patterns import closest_last, matches, renamed_table
+from trailfold.config.table import ALL_COLUMNS, TableSettings
+from trailfold.errors import ChunkError
+from trailfold.formats.records import Shape
+from trailfold.mapping.audit import AuditLog
+from trailfold.mapping.columns import ColumnMap
+
+
+class TableMap:
+    def __init__(self, name: str, settings: TableSettings, shape: Shape, zone: str) -> None:
+        self._source_name = name
+        self._settings = settings
+        self._name = renamed_table(settings.target, name) if settings.target else name
+        self.columns = ColumnMap(settings, shape.types_of(name), shape.instants, zone)
+        self._by_key: dict[tuple[str, ...], Table] = {}
+        self._latest = self._with_key(())
+        self.audit = AuditLog(self._latest, settings) if settings.mode == "audit" else None
+        self.key_may_vary = settings.key == ALL_COLUMNS
+
+    def table(self, listed: Sequence[str] | None, images: Image | None, *, need_key: bool) -> Table:
+        """For a record that lists these key columns and has these values. A truncate has None."""
+        if images is None:
+            return self._latest
+        if self.key_may_vary:
+            key = tuple(images)
+        elif self._settings.key:
+            key = self._find(self._settings.key, list(images))
+        else:
+            key = tuple(map(self._kept, listed or ()))
+        if key:
+            self._latest = self._with_key(key)
+        elif need_key and not (self._latest.key or self.audit):
+            name = self._source_name
+            raise ChunkError(
+                f"nothing names the key of {name}",
+                f"Pass --key {name}=COLUMN or set the table's `key`, with * if it has none. Or add "
+                "${primarykeycolumns[primary_keys]} to metaColumnsTemplate",
+            )
+        return self._latest
+
+    def _with_key(self, key: tuple[str, ...]) -> Table:
+        if key not in self._by_key:
+            self._by_key[key] = Table(
+                self._name,
+                key,
+                self.columns.types,
+                self.columns.declared_type,
+                self._id_form(key) if key and self._settings.id else "",
+                holds=self._settings.on_bad_row == "hold",
+            )
+        return self._by_key[key]
+
+    def _id_form(self, key: tuple[str, ...]) -> str:
+        form = IdForm(self._settings.id or "")
+        names = {typed: self._spelling(typed, key) for typed in form.columns}
+        if set(names.values()) != set(key):
+            raise ChunkError(
+                f"the `id` of {self._source_name} is not made of exactly its key, {', '.join(key)}",
+                "Correct the table's `id`",
+            )
+        return form.with_columns({typed: name or "" for typed, name in names.items()})
+
+    def _kept(self, column: str) -> str:
+        if (name := self.columns.new_name(column)) is None:
+            raise ChunkError(
+                f"{column} is in the key of {self._source_name}, and is dropped",
+                "Keep the column, or set the table's `key` to columns that are kept",
+            )
+        return name
+
+    def _find(self, typed: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
+        found = [self._spelling(name, columns) for name in typed]
+        if not all(found):
+            raise ChunkError(
+                f"the key given for {self._source_name} is ({', '.join(typed)}), "
+                f"but the record's columns are ({', '.join(columns)})",
+                "Correct --key or the table's `key` setting, and drop none of its columns",
+            )
+        return tuple(dict.fromkeys(name for name in found if name))
+
+    def _spelling(self, typed: str, columns: Sequence[str]) -> str | None:
+        """The record's spelling of a column that the user typed."""
+        wanted = self._settings.in_target(typed)
+        found = closest_last((column for column in columns if matches(wanted, column)), wanted)
+        return found[-1] if found else None

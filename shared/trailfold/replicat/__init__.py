@@ -1,0 +1,1 @@
+"""A Replicat's parameter and properties files, as settings."""

@@ -1,0 +1,88 @@
+"""The statements of a parameter file, as lists of words."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trailfold.replicat.translation import Line
+
+# A name's quoted and unquoted parts are one word.
+_WORD = re.compile(r"""--.*|'[^']*'|(?:"[^"]*"|(?!--)[^\s,;()=&'"])+|\S""")
+_MAP_OPTIONS = re.compile(
+    r"[,;(]|TARGET|KEYCOLS|COL(MAP|S|SEXCEPT)|FILTER|WHERE|SQLEXEC|EVENTACTIONS|(NO)?HANDLECOLL.*",
+    re.IGNORECASE,
+)
+
+
+class Statement(NamedTuple):
+    line: Line
+    words: list[str]
+    """After the keyword, which is the line's name."""
+    numbers: list[int]
+    """The line of each word."""
+
+    def arguments(self) -> list[str]:
+        """In capitals, and without punctuation."""
+        return [word.upper() for word in self.words if word not in ",()"]
+
+
+def read_statements(file: str, text: str) -> Iterator[Statement]:
+    words = [
+        (number, word)
+        for number, line in enumerate(text.splitlines(), start=1)
+        for word in _WORD.findall(line)
+        if not word.startswith("--")
+    ]
+    start = 0
+    while start < len(words):
+        end = _end(words, start)
+        if own := [(number, word) for number, word in words[start:end] if word not in "&;"]:
+            (number, keyword), *rest = own
+            name = keyword.upper() if re.fullmatch(r"#?[A-Za-z_]+", keyword) else "the text"
+            yield Statement(Line(file, number, name), [w for _, w in rest], [n for n, _ in rest])
+        start = end
+
+
+def clauses(statement: Statement) -> list[Statement]:
+    """A MAP's parts: each starts with a word outside of brackets, except for TARGET's name."""
+    found: list[Statement] = []
+    depth = 0
+    for word, number in zip(statement.words[1:], statement.numbers[1:], strict=True):
+        takes_name = found and found[-1].line.name in ("TARGET", "DEF") and not found[-1].words
+        if depth == 0 and word == ",":
+            continue
+        if not found or (depth == 0 and word != "(" and not takes_name):
+            found.append(
+                Statement(statement.line._replace(number=number, name=word.upper()), [], [])
+            )
+        else:
+            found[-1].words.append(word)
+        depth += (word == "(") - (word == ")")
+    return found
+
+
+def items(clause: Statement) -> list[list[str]]:
+    """What the commas separate within a clause's brackets."""
+    listed: list[list[str]] = [[]]
+    for word in clause.words[1:-1]:
+        if word == ",":
+            listed.append([])
+        else:
+            listed[-1].append(word)
+    return listed
+
+
+def _end(words: list[tuple[int, str]], start: int) -> int:
+    """A statement ends with its line, unless it plainly goes on. A MAP goes on to its semicolon."""
+    is_map = words[start][1].upper() == "MAP"
+    depth = 0
+    for at in range(start, len(words) - 1):
+        (number, word), (next_number, next_word) = words[at], words[at + 1]
+        depth += (word == "(") - (word == ")")
+        if word == ";":
+            return at + 1
+        if next_number == number or depth > 0 or word in ",&" or (is_map and at == start):
+            continue
+        if not (is_map and (_MAP_OPTIONS.fullmatch(next_word) or word.upper() == "TARGET")):
+            return at + 1
+    return len(words)

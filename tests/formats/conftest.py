@@ -1,0 +1,14 @@
+import pytest
+
+from trailfold.formats import detect, limits
+
+
+@pytest.fixture
+def read_by(monkeypatch):
+    """Makes the readers take a file in pieces of a given size."""
+
+    def set_size(size):
+        monkeypatch.setattr(limits, "RUN_BYTES", size)
+        monkeypatch.setattr(detect, "_HEAD_BYTES", 200)
+
+    return set_size
