@@ -50,18 +50,18 @@ def test_every_kind_of_setting_can_come_from_the_environment(load, monkeypatch):
     }
     for name, value in variables.items():
         monkeypatch.setenv(f"TRAILFOLD_{name}", value)
-    settings = load('[tables."S.T"]\nkey = ["ID"]')
+    settings = load('[tables."S.T"]\nkey = ["ID"]\ndrop = ["PIN"]')
     assert settings.opensearch.tls.accept_invalid_certificate
     assert (settings.opensearch.password, settings.opensearch.url) == (
         "[123]",
         ["http://a", "http://b"],
     )
     assert (settings.exclude, settings.warehouse.aidp.max_connections) == (("S.A", "S.B*"), 4)
-    assert settings.table("S.T") == TableSettings(key=("ID",), drop=("SSN",))
+    assert settings.table("S.T") == TableSettings(key=("ID",), drop=("PIN", "SSN"))
     [source] = settings.sources
     assert (source.epoch, source.start_position, source.format.delimited.field_delimiter) == (
         2,
-        "00012",
+        None,
         "|",
     )
     assert "123" not in repr(settings.opensearch)
@@ -98,6 +98,9 @@ def test_settings_may_be_a_bucket_object_or_the_text_of_a_variable(
         ('[tables."S.T"]\nkeys = ["ID"]', "Write `key`"),
         ('[warehouse]\nstate = "s"', "Put it at the top"),
         ('[tables.SHOP.ORDERS]\nkey = ["ID"]', '[tables."SHOP.ORDERS"]'),
+        ('[tables."S.T"]\nmode = "Audit"', '`tables."S.T".mode`'),
+        ('[tables."S.T"]\naudit_columns = "${optype[change_id]}"', "any name but change_id"),
+        ('exclude = ["S.A,S.B"]', "[CATALOG.][SCHEMA.]TABLE"),
         ('time_zone = "Mars/Olympus"', "time_zone"),
         ('start_position = "12a"', "start_position"),
         ('include = ["A.B.C.D"]', "[CATALOG.][SCHEMA.]TABLE"),
@@ -118,6 +121,8 @@ def test_a_mistake_is_named_with_what_was_meant(load, text, named):
     ("variable", "value", "named"),
     [
         ("TRAILFOLD_OPENSERCH_URL", "http://a", "Write TRAILFOLD_OPENSEARCH_URL"),
+        ("TRAILFOLD_OPENSEARCH_USER", "me", "Write TRAILFOLD_OPENSEARCH_USERNAME"),
+        ("TRAILFOLD_CONFIG", "~nobody-here/x.toml", "No such file"),
         ("TRAILFOLD_EPOCH", "two", "TRAILFOLD_EPOCH is not a TOML value"),
         ("TRAILFOLD_EPOCH", "100", "TRAILFOLD_ variables: .*`epoch`"),
     ],
@@ -151,7 +156,14 @@ def test_a_secret_comes_from_the_environment_a_file_or_either_vault(
         == b"\xfe\xed"
     )
 
-    for broken in ("env:UNSET", "aws:absent", "oci:absent", "oci:ocid1.pair#user", "vault:x"):
+    for broken in (
+        "env:UNSET",
+        "aws:absent",
+        "oci:absent",
+        "oci:ocid1.pair#user",
+        "vault:x",
+        "NAME",
+    ):
         with pytest.raises(SettingsError) as refusal:
             reveal(f"${{{broken}}}")
         assert "hunter" not in str(refusal.value)

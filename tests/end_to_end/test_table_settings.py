@@ -10,6 +10,7 @@ from tests.support.records import delete, insert, move, record, truncate, update
 from tests.support.writers import json_row_chunk
 from trailfold.config.settings import ReportSettings
 from trailfold.formats import limits
+from trailfold.local.file_writer import avro_op_chunk
 
 PAIR = {"primary_keys": ["A", "B"]}
 
@@ -62,6 +63,13 @@ def test_a_table_without_a_key_follows_updates_nulls_and_deletes(both, listed):
     assert both.letters() == []
 
 
+def test_a_double_key_that_has_lost_digits_is_a_dead_letter(warehouse):
+    log = warehouse.named([insert(1, 1.0), insert(2, 1e17), insert(3, 1e17 + 1)])
+    warehouse.deliver(avro_op_chunk(log, {"ID": "double"}))
+    warehouse.assert_holds({"ID": 1})
+    assert ["double too large" in letter["reason"] for letter in warehouse.letters()] == [True] * 2
+
+
 def test_identical_rows_of_a_table_without_a_key_are_listed(warehouse):
     warehouse.apply([pair("I", 1, 1, 2), pair("I", 2, 1, 2)])
     assert ["this row twice" in letter["reason"] for letter in warehouse.letters()] == [True]
@@ -98,9 +106,10 @@ def test_an_audit_log_has_each_change_once_however_it_comes(both):
     both.assert_holds(*rows)
 
 
-def test_an_audit_log_keeps_the_rows_of_a_load_that_share_a_position(warehouse):
+@pytest.mark.parametrize("key", [["ID"], None])
+def test_an_audit_log_keeps_the_rows_of_a_load_that_share_a_position(warehouse, key):
     warehouse.configure(mode="audit")
-    warehouse.deliver([insert(1, 1), insert(1, 2)])
+    warehouse.deliver([insert(1, id_) | {"primary_keys": key} for id_ in (1, 2, 1)])
     assert [row["timestamp"].year for row in warehouse.table_rows()] == [2024, 2024]
 
 

@@ -114,6 +114,17 @@ def test_every_codec_is_read_up_to_the_limit(codec, monkeypatch):
         decode(data)
 
 
+def test_a_value_beyond_its_logical_type_is_neither_rounded_nor_fatal():
+    money = {"type": "bytes", "logicalType": "decimal", "precision": 3, "scale": 2}
+    types = {"ID": "long", "A": money, "B": {"type": "long", "logicalType": "timestamp-millis"}}
+    data = avro_op_chunk(in_table(insert(1, 1, A=(1234567).to_bytes(3), B=-(10**15))), types)
+    assert decode(data)[0].after == {
+        "ID": 1,
+        "A": Decimal("12345.67"),
+        "B": f"{-(10**15)} millis from 1970",
+    }
+
+
 def test_snappys_checksum_is_checked():
     data = avro_op_chunk(in_table(insert(1, 1, A="original")), TYPES, "snappy")
     with pytest.raises(ChunkError, match="corrupt"):

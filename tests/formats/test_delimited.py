@@ -112,13 +112,21 @@ def test_one_text_for_null_and_missing_makes_a_null_in_an_update_ambiguous():
         (f"{START}1|a|b\n{START}2|a|secret", LISTED, "line 2 .*may be cut short"),
         (f'{START}1|"secret"|b\n', LISTED, "format.delimited.quote"),
         (f"{START}ID|1|A|a\n{START}ID|2|A|a|secret|b\n", KEYED, "line 2 .*not the columns"),
+        (f"{START}R=AAB|7|secret\n", LISTED, "not the columns of S.T"),
+        ("S.T|I|ts|ts|7|ID|1|secret|b\n", LISTED, r"`op_type` is 'S.T'.*format\.metadata"),
         ("I|S.T|secret|b|c|d|e|f\n", LISTED, "metaColumnsTemplate="),
         (f"U{START[1:]}ID|a|b|c|d|e\n", KEYED, "row layout .* and as the operation layout"),
     ],
 )
 def test_what_is_ambiguous_is_refused_before_any_line_near_it_is_delivered(lines, tables, named):
     with pytest.raises(ChunkError, match=named) as refusal:
-        next(blocks(lines, tables=tables))
+        next(c for block in blocks(lines, tables=tables) for c in block.changes)
+    assert "secret" not in str(refusal.value)
+
+
+def test_values_are_never_shown_as_if_they_were_names():
+    with pytest.raises(ChunkError, match="not the columns") as refusal:
+        decode(f"{START}1|a|secret|b\n", tables=KEYED, **options(column_names=True))
     assert "secret" not in str(refusal.value)
 
 

@@ -119,7 +119,8 @@ def test_row_json_keeps_missing_null_and_value_apart(join, read_by):
 
 
 def test_flattened_images_are_still_images():
-    data = '{"table":"S.T","op_type":"U","pos":1,"primary_keys":["ID"],"before.ID":1,"after.ID":2}'
+    data = '{"table":"S.T","op_type":"U","pos":1,"primary_keys":["ID"],"tokens.R":"",'
+    data += '"before.ID":1,"after.ID":2}'
     assert images(data) == [("U", {"ID": 1}, {"ID": 2})]
 
 

@@ -73,6 +73,23 @@ def test_a_column_that_is_called_like_metadata_stays_a_column(write, metadata):
     assert decode(write(metadata | row), tables=ANY_KEY)[0].after == row
 
 
+def test_a_word_that_can_be_metadata_or_the_first_column_is_refused_unless_case_tells():
+    metadata = {"table": "S.T", "op_type": "I", "pos": "7", "csn": "1", "xid": "2"}
+    assert decode(json.dumps(metadata | {"ID": 1}), tables=ANY_KEY)[0].after == {"ID": 1}
+    with pytest.raises(ChunkError, match=r"`xid` can be metadata.*format\.metadata"):
+        decode(json.dumps(metadata | {"id": 1}), tables=ANY_KEY)
+
+
+def test_a_column_called_table_does_not_route_its_row():
+    data = json.dumps({"optype": "I", "position": "1", "id": 1, "table": "window"})
+    [change] = decode(data, f"S.BOOKING_{STAMP}", tables=ANY_KEY)
+    assert (change.table.name, change.after["table"]) == ("S.BOOKING", "window")
+
+
+def test_a_heartbeats_file_is_skipped_whichever_way_its_name_is_read():
+    assert decode(json.dumps(PARTIAL), f"GG_ADMIN.GG_HEARTBEAT_{STAMP}.json") == []
+
+
 def test_op_letters_may_be_overridden_even_with_each_others():
     data = json.dumps({"table": "S.T", "op_type": "D", "pos": 1, "after": {"ID": 1}})
     swapped = {"op_types": {"insert": "D", "delete": "X"}}
@@ -89,7 +106,6 @@ PARTIAL = {"optype": "I", "position": "1", "ID": 1}
     [
         (f"in/SHOP.ORDER_LINES_{STAMP}.whatever", {}, "SHOP.ORDER_LINES"),
         (f"PDB.SHOP.T_{STAMP}.json.gz", {}, "PDB.SHOP.T"),
-        (f"REP1_SHOP.T_{STAMP}.json", {"include": ["shop.t"]}, "SHOP.T"),
         (f"MY_SHOP.T_{STAMP}.json", {"include": ["MY_SHOP.T"]}, "MY_SHOP.T"),
         (f"T_{STAMP}.json", {"include": ["SHOP.T"]}, "SHOP.T"),
         ("SHOP.T_0001.json", {"include": ["SHOP.T"]}, "SHOP.T"),
@@ -131,4 +147,4 @@ def test_an_avro_schemas_name_says_the_table(name, table):
 )
 def test_a_name_that_leaves_doubt_is_refused(name, named):
     with pytest.raises(ChunkError, match=named):
-        decode(json.dumps(PARTIAL), name, tables=ANY_KEY)
+        decode(json.dumps(PARTIAL), name, tables={"SHOP.T": {"key": ["ID"]}})

@@ -5,15 +5,15 @@ from io import BytesIO
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
-from tests.support.decoding import decode
+from tests.support.decoding import blocks, decode
 from trailfold.config.settings import Settings
 from trailfold.errors import ChunkError, StorageError
 from trailfold.formats import limits
-from trailfold.formats.parquet_footer import read_footer
+from trailfold.formats.parquet_survey import survey
 from trailfold.pipeline.chunk import Chunk
 from trailfold.storage.folder import FolderStorage
 from trailfold.storage.object_file import ObjectFile
@@ -74,6 +74,18 @@ def test_what_would_be_garbled_or_take_all_memory_is_refused(monkeypatch):
         decode(written(pa.array(["x" * (4 << 20)]), compression="zstd"))
 
 
+def test_nothing_is_delivered_from_a_file_with_a_wrong_page_checksum():
+    data = written(pa.array(["1000 EUR"]), compression="none", write_page_checksum=True)
+    assert decode(data)[0].after["A"] == "1000 EUR"
+    with pytest.raises(ChunkError, match=r"byte \d+: .*wrong checksum"):
+        next(blocks(data.replace(b"1000 EUR", b"9000 EUR")))
+
+
+def test_rows_that_share_one_long_value_come_a_few_at_a_time():
+    data = written(pa.array(["x" * (1 << 20)] * 40), compression="none")
+    assert max(len(block.changes) for block in blocks(data)) <= 4
+
+
 def test_a_failed_read_is_not_taken_for_damage(tmp_path, monkeypatch):
     def outage(*_):
         raise StorageError("the bucket is down", "Wait")
@@ -91,10 +103,9 @@ def test_a_failed_read_is_not_taken_for_damage(tmp_path, monkeypatch):
 SMALL = written(pa.array(["a"]))
 
 
-@given(
-    st.integers(1, int.from_bytes(SMALL[-8:-4], "little") + 8), st.binary(min_size=1, max_size=4)
-)
-def test_a_damaged_footer_raises_only_what_the_reader_expects(from_end, noise):
+@settings(max_examples=500)
+@given(st.integers(1, len(SMALL)), st.binary(min_size=1, max_size=4))
+def test_damage_raises_only_what_the_reader_expects(from_end, noise):
     at = len(SMALL) - from_end
     with suppress(ChunkError, ValueError, LookupError, TypeError, AttributeError):
-        assert read_footer(BytesIO(SMALL[:at] + noise + SMALL[at + len(noise) :])).widest_row >= 1
+        assert survey(BytesIO(SMALL[:at] + noise + SMALL[at + len(noise) :])).widest_row >= 1

@@ -36,6 +36,7 @@ def test_heartbeats_are_skipped_and_counted_even_without_a_key():
         ({"include": ["P.S.A?"]}, ["S.A1"]),
         ({"include": ["*.*"], "exclude": ["S.A?", "a[b"]}, ["P.S.A", "R.A"]),
         ({"include": ['*."A"', '"s".*']}, ["P.S.A", "R.A"]),
+        ({"include": ['"S"."a*"']}, ["S.a[b"]),
         ({"exclude": ["P.*.*"]}, ["S.A1", "S.a[b", "R.A"]),
     ],
 )
@@ -61,7 +62,34 @@ def test_columns_are_renamed_swapped_and_kept():
         "B": 1,
         "A": 2,
     }
-    assert after(row, rename={"A": "B"}, drop=["B"]) == {"ID": 1, "B": 1, "C": 3}
+    assert after(row, rename={"A": "X", "B": "Y"}, drop=["X"], keep=["ID", "A", "B"]) == {
+        "ID": 1,
+        "Y": 2,
+    }
+
+
+def test_a_drop_that_names_no_column_is_reported(caplog):
+    after({"SSN": 1, "A": 2}, drop=["SNN", "a", "TMP_*"])
+    assert caplog.messages == ["`drop` names SNN, and an insert into S.T has no such column"]
+
+
+def test_a_table_whose_catalog_would_decide_its_target_is_refused_without_one():
+    tables = {"P1.S.T": {"target": "A.T"}, "P2.S.T": {"target": "B.T"}}
+    with pytest.raises(ChunkError, match="P1 and P2"):
+        names(["S.T"], tables=tables)
+
+
+@pytest.mark.parametrize(
+    ("change", "table", "named"),
+    [
+        (update(1, 1, A=2), {"key": ["*"]}, "what the row was before"),
+        (record("U", 1, {"ID": 1}), {}, "no after image"),
+        (record("I", 1, after={"new": {"ID": 1, "SSN": 2}}), {"drop": ["SSN"]}, "lacks the key"),
+    ],
+)
+def test_a_change_whose_row_cannot_be_known_is_refused(change, table, named):
+    with pytest.raises(ChunkError, match=named):
+        decode(json_chunk(in_table(change)), tables={"S.T": table})
 
 
 @pytest.mark.parametrize("key", [[], ["ID"], ["nr"]])
@@ -126,7 +154,12 @@ def test_a_source_starts_at_its_start_position_and_inherits_the_rest():
     data = json_chunk(in_table(*(update(n, n) | {"op_type": "upd"} for n in (9, 10, 11))))
     settings = {
         "format": {"op_types": {"update": "upd"}},
-        "sources": [{"prefix": "s3://bucket/new", "start_position": "0010", "epoch": 2}],
+        "sources": [
+            {"prefix": "s3://bucket/new", "start_position": "0010", "epoch": 2},
+            {"prefix": "s3://bucket/LOAD_", "epoch": 0},
+        ],
+        "start_position": 11,
     }
     assert [c.after["ID"] for c in decode(data, "new/chunk", **settings)] == [10, 11]
-    assert len(decode(data, "newer/chunk", **settings)) == 3
+    assert len(decode(data, "newer/chunk", **settings)) == 1
+    assert len(decode(data, "LOAD_1", **settings)) == 3

@@ -83,17 +83,28 @@ def test_a_parameter_file_selects_and_maps_as_replicat_would(imported):
     ]
 
 
-def test_a_map_that_names_a_table_outranks_a_wildcard(imported):
-    script = "MAP S.A, TARGET S.A;\nINSERTALLRECORDS\nMAP S.*, TARGET LOG.*;"
-    changes = mapped(imported(script)[0], "S.A", "S.B")
-    assert [(c.table.name, c.table.key) for c in changes] == [
-        ("S.A", ("ID",)),
-        ("LOG.B", ("change_id",)),
+def test_a_map_that_names_a_table_outranks_a_wildcard_and_says_so(imported):
+    document, [message], _ = imported("MAP S.A, TARGET S.A;\nMAP S.*, TARGET DW.*;")
+    assert [change.table.name for change in mapped(document, "S.A", "S.B")] == ["S.A", "DW.B"]
+    assert "line 1: MAP takes the place of the MAP on line 2" in message
+
+
+def test_each_option_and_statement_holds_for_its_own_map(imported):
+    script = """COMMENT orders, (and more,
+        REPERROR (DEFAULT, ABEND)
+        DISCARDFILE x, APPEND,
+        MAPEXCLUDE R."SECRET*"
+        MAP S.A, TARGET S.A
+            INSERTALLRECORDS;
+        MAP S.B, TARGET S.B
+        REPERROR (DEFAULT, DISCARD)
+        MAP R."*", TARGET R.*;"""
+    changes = mapped(imported(script)[0], "S.A", "S.B", "R.SECRET_1", "R.C")
+    assert [(c.table.name, c.table.key, c.table.holds) for c in changes] == [
+        ("S.A", ("change_id",), True),
+        ("S.B", ("ID",), True),
+        ("R.C", ("ID",), False),
     ]
-
-
-def test_a_two_part_target_drops_the_catalog_of_the_chunks(imported):
-    assert mapped(imported()[0], "PDB.S.T")[0].table.name == "S.T"
 
 
 @pytest.mark.parametrize(
@@ -114,6 +125,11 @@ def test_a_two_part_target_drops_the_catalog_of_the_chunks(imported):
         ("MAP S.T, TARGET S.T, COLMAP (A = 'text');", "COLMAP"),
         ("MAP S.T, TARGET S.T, COLMAP (A = B, C = B);", "COLMAP"),
         ("MAP S.T, TARGET S.T, KEYCOLS (A;", "bracket"),
+        ("MAP S.T, TARGET S.T\nTHREAD (1), FILTER (A > 5);", "FILTER"),
+        ("MAP S.T, TARGET S.T, COLMAP (USEDEFAULTS, SSN = NULL);", "COLMAP"),
+        (f"REPERROR (DEFAULT, ABEND\nMAPEXCLUDE S.X\n{ONE_MAP}", "line 1: REPERROR has a bracket"),
+        ("MAP S.ORD*, TARGET A.*;\nMAP S.*ERS, TARGET B.*;", "maps the table"),
+        ("MAP S.*, TARGET S.*;\nINSERTALLRECORDS\nMAP S.A, TARGET S.LOG;", "second copy"),
         ("MAP S.T;", "TARGET"),
         ("EXTRACT E\nTABLE S.T;", "Extract"),
     ],
@@ -179,6 +195,13 @@ def test_every_property_of_the_search_handler_is_carried_and_no_password(importe
     }
     assert "hunter" not in str(messages)
     assert "line 24: the text is not carried over" in messages[-1]
+
+
+def test_no_password_is_copied_or_sent_in_the_clear_by_mistake(imported):
+    properties = SEARCH.replace("a:1", "https://a/") + "gg.handler.s.proxyServer=me:hunter@p"
+    document, messages, _ = imported(f"USERID gg, PASSWORD\n hunter\n{ONE_MAP}", properties)
+    assert document["opensearch"]["url"] == ["https://a"]
+    assert "hunter" not in str([document, messages]).lower()
 
 
 def test_basic_means_http_and_ignores_the_stores(imported):
@@ -250,6 +273,21 @@ def test_what_a_file_writer_has_mapped_is_not_mapped_again(imported):
     script = "MAP S.A, TARGET S.B;\nMAP S.B, TARGET S.C, COLMAP (USEDEFAULTS, X = Y, Y = X);"
     changes = mapped(imported(script, writer(format="json"))[0], "S.B", "S.C", X=1)
     assert [(c.table.name, c.after["X"]) for c in changes] == [("S.B", 1), ("S.C", 1)]
+
+
+@pytest.mark.parametrize(("script", "tables"), [("fw.prm", ["S.T_A"]), ("search.prm", ["S.T_T_A"])])
+def test_the_parameter_file_goes_with_the_properties_of_its_name(tmp_path, script, tables):
+    files = {
+        script: "MAP S.*, TARGET S.T_*;",
+        "fw.props": writer(format="json"),
+        "search.props": SEARCH,
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(
+            f"{text}\n{'--' if name == script else '#'} Jürgen".encode("latin-1")
+        )
+    document = translate([str(tmp_path / name) for name in files]).document
+    assert [change.table.name for change in mapped(document, "S.T_A")] == tables
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,7 @@ def test_a_trust_store_of_any_kind_names_the_authority(node, attempt, authority,
     "tls",
     [
         {"key_store": "client.pem"},
+        {"key_store": "inline", "key_store_password": "secret"},
         {"key_store": "client-locked.pem", "key_password": "secret"},
         {"key_store": "client.p12", "key_store_password": "secret"},
         {"key_store": "client.jks", "key_store_password": "secret", "key_password": "another"},
@@ -146,6 +147,10 @@ def test_a_trust_store_of_any_kind_names_the_authority(node, attempt, authority,
     ids=lambda tls: tls["key_store"],
 )
 def test_a_key_store_of_any_kind_gives_the_client_certificate(node, attempt, authority, tls):
+    if tls["key_store"] == "inline":
+        tls = tls | {
+            "key_store": b64encode((authority.folder / "client.p12").read_bytes()).decode()
+        }
     url = node(authority.server_context(wants_client=True)).url
     assert attempt(url=url, tls={"trust_store": "ca.pem"}) is not None
     assert attempt(url=url, tls={"trust_store": "ca.pem", **tls}) is None
@@ -158,6 +163,7 @@ def test_a_key_store_of_any_kind_gives_the_client_certificate(node, attempt, aut
         ({"trust_store": "ca.pkcs12", "trust_store_password": "hunter"}, "trust_store_password"),
         ({"key_store": "client.jks", "key_store_password": "secret"}, "key_password"),
         ({"key_store": "client-locked.pem"}, "key_password"),
+        ({"trust_store": "-----BEGIN hunter"}, "trust_store cannot be used"),
         ({"key_store": "ca.jks"}, "no private key"),
         ({"trust_store": "absent.pem"}, "absent.pem"),
     ],

@@ -217,10 +217,7 @@ class Batch:
 
 def _why_no_key(change: Change, fault: KeyError | MisfitError) -> str:
     if isinstance(fault, MisfitError):
-        return (
-            f"in the table's form of `id`, the id of this key {fault}. Declare the key's number "
-            "columns, or fill a new index with separators that no key holds"
-        )
+        return f"the key {fault}"
     return (
         f"the {change.op.name.lower()} lacks key column {fault}, so it belongs to no row. "
         "Log the key with every change (ADD TRANDATA)"
@@ -231,5 +228,5 @@ def _changed_key(table: str, old: Sequence[str], new: Sequence[str]) -> tuple[st
     """The cause and the remedy for a table whose key is not what it was: rows would double."""
     return (
         f"the key of {table} was ({', '.join(old)}) and is now ({', '.join(new)})",
-        f"Keep the old one with --key {table}={','.join(old)}, or {START_AFRESH}",
+        f"Keep the old `mode`, and --key {table}={','.join(old)}, or {START_AFRESH}",
     )

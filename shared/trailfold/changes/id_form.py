@@ -8,6 +8,7 @@ from trailfold.changes.values import MisfitError
 
 NULL_TEXT = "~null"
 
+_REMEDY = "Declare the key's number columns, or fill a new index with an `id` that no key can blur"
 _FIELD = re.compile(r"\{([^{}:]+)(?::([ :T])?(?:\.([1-9]\d?))?)?\}")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d) (\d\d:\d\d:\d\d)(?:\.(\d+))?(.*)", re.DOTALL)
 _NUMBER = re.compile(r"(-?\d+)(?:\.(\d+))?")
@@ -41,7 +42,7 @@ class IdForm:
         text = "".join(map(str.__add__, self._literals, (*texts, "")))
         read = _reader(self._literals, kinds)(text)
         if not text or text.startswith("~sha256:") or not read or read.groups() != texts:
-            raise MisfitError("could be another key's too")
+            raise MisfitError(f"gives an id that could be another key's too. {_REMEDY}")
         return text
 
     def with_columns(self, names: Mapping[str, str]) -> str:
@@ -56,7 +57,7 @@ class IdForm:
 def _spelt(text: str | None, is_number: bool, separator: str, digits: int) -> tuple[str, str]:
     """Fractions are padded and never cut, so that two keys stay two."""
     if text == NULL_TEXT:
-        raise MisfitError("could be that of a NULL too")
+        raise MisfitError(f"gives an id that could be a NULL's too. {_REMEDY}")
     if text is None:
         return NULL_TEXT, "text"
     if is_number and (number := _NUMBER.fullmatch(text)):

@@ -20,6 +20,7 @@ from trailfold.changes.values import (
 )
 
 MAX_KEY_BYTES = 512
+_EXACT_DOUBLES = 2**53
 
 # The merge's SQL runs this pattern too, so it keeps to what Python, Java and Rust read alike.
 KEY_TIME_PATTERN = (
@@ -42,6 +43,11 @@ def key_part(value: Value) -> str:
     if kind is str:
         time = match_key_time(value)
         return f"{time[1]} {time[2]}{time[3] or ''}{time[4] or ''}" if time else value
+    if kind is float and abs(value) >= _EXACT_DOUBLES:
+        raise MisfitError(
+            "is a double too large to differ from its neighbours. Have the File Writer write "
+            "decimals (format.enableDecimalLogicalType) or json"
+        )
     if kind is int or kind is Decimal or kind is float:
         return number_text(as_number(value))
     return as_text(value)
@@ -50,8 +56,8 @@ def key_part(value: Value) -> str:
 def key_reader(table: Table) -> Callable[[Image], str]:
     """A function from an image to its key's text.
 
-    It raises KeyError for a missing column, and MisfitError for a key that the table's own form of
-    id cannot tell from another.
+    It raises KeyError for a missing column, and MisfitError for a key that cannot be told
+    from another.
     """
     types = {c: table.declared_type(c) or table.types.get(c) for c in table.key}
     spellers = {c: _speller(column_type) for c, column_type in types.items()}

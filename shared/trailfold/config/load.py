@@ -10,9 +10,10 @@ import msgspec
 
 from trailfold.config.environment import CONFIG, CONFIG_TEXT, environment_overrides
 from trailfold.config.schema import unknown_keys
-from trailfold.config.secrets import is_inline, read_place
+from trailfold.config.secrets import at_home, is_inline, read_place
 from trailfold.config.settings import Settings
 from trailfold.config.source import Source
+from trailfold.config.table import TableSettings
 from trailfold.errors import SettingsError
 
 _PLACES = (
@@ -28,7 +29,7 @@ def load_settings(config: str | None = None, options: Mapping[str, Any] = {}) ->
     config = config or os.environ.get(CONFIG)
     if config and os.environ.get(CONFIG_TEXT) and config == os.environ.get(CONFIG):
         raise SettingsError(f"both {CONFIG} and {CONFIG_TEXT} are set", "Unset one of them")
-    text = read_text(config) if config else os.environ.get(CONFIG_TEXT, "")
+    text = _read_text(config) if config else os.environ.get(CONFIG_TEXT, "")
     origin = config or CONFIG_TEXT
     try:
         document = tomllib.loads(text)
@@ -50,17 +51,39 @@ def load_settings(config: str | None = None, options: Mapping[str, Any] = {}) ->
 def validated(document: Mapping[str, Any], origin: str) -> Settings:
     for key, suggestion in unknown_keys(document):
         raise SettingsError(f"{origin}: `{key}` is no setting", suggestion)
-    inherited = {key: document[key] for key in Source.__struct_fields__ if key in document}
     try:
         # First as it was written, so that a message points at the line that is wrong.
         settings = msgspec.convert(document, Settings)
         if settings.sources:
-            sources = [merged(inherited, source) for source in document["sources"]]
+            sources = [
+                _with_inherited(source, document, settings) for source in document["sources"]
+            ]
             settings = msgspec.convert({**document, "sources": sources}, Settings)
     except msgspec.ValidationError as error:
         cause = str(error).replace("`$.", "`")
+        if "`tables[...]" in cause:
+            name = next(name for name, entry in document["tables"].items() if _is_faulty(entry))
+            cause = cause.replace("`tables[...]", f'`tables."{name}"')
         raise SettingsError(f"{origin}: {cause}", "See docs/settings.md") from None
     return settings
+
+
+def _with_inherited(
+    source: Mapping[str, Any], document: Mapping[str, Any], settings: Settings
+) -> dict[str, Any]:
+    inherited = {key: document[key] for key in Source.__struct_fields__ if key in document}
+    # A position means nothing in another epoch.
+    if source.get("epoch", settings.epoch) != settings.epoch:
+        inherited.pop("start_position", None)
+    return merged(inherited, source)
+
+
+def _is_faulty(table: object) -> bool:
+    try:
+        msgspec.convert(table, TableSettings)
+    except msgspec.ValidationError:
+        return True
+    return False
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -68,10 +91,13 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     for key, value in overrides.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
         result[key] = merged(base[key], value) if both_tables else value
+        # No override brings back a column that was to stay out.
+        if key == "drop" and isinstance(value, list) and isinstance(base.get(key), list):
+            result[key] = base[key] + value
     return result
 
 
-def read_text(config: str) -> str:
+def _read_text(config: str) -> str:
     try:
         return read_place(config).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -89,5 +115,5 @@ def _anchor_places(document: dict[str, Any], folder: Path) -> bool:
     paths = [(h, key) for h, key in holders if h.get(key) and "://" not in h[key]]
     for holder, key in paths:
         if not is_inline(holder[key]):
-            holder[key] = str(folder / Path(holder[key]).expanduser())
+            holder[key] = str(folder / at_home(holder[key]))
     return bool(paths)

@@ -1,6 +1,6 @@
 """Names as people type them in the settings: in any letter case, with `*` and `?` as wildcards.
 
-A name in double quotes means exactly that name.
+In double quotes, the letter case counts.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-_PART = r'"[^"]+"|[^."]+'
+_PART = r'"[^"]+"|[^.",]+'
 TABLE_PATTERN = re.compile(rf"(?:(?:{_PART})\.){{0,2}}(?:{_PART})")
 
 
@@ -24,7 +24,7 @@ def unquoted(pattern: str) -> str:
 
 
 def has_wildcard(pattern: str) -> bool:
-    return any(not _is_quoted(part) and {"*", "?"} & set(part) for part in name_parts(pattern))
+    return "*" in pattern or "?" in pattern
 
 
 def matches(pattern: str, name: str) -> bool:
@@ -39,7 +39,7 @@ def may_match_table(pattern: str, table: str) -> bool:
 
 def matches_table(pattern: str, table: str) -> bool:
     """`HR.*` says nothing about a table that is only called ORDERS."""
-    parts, shared = name_parts(pattern), table.count(".") + 1
+    parts, shared = list(map(unquoted, name_parts(pattern))), table.count(".") + 1
     is_blind = set(parts[-shared:]) == {"*"} and set(parts) != {"*"}
     return not is_blind and may_match_table(pattern, table)
 
@@ -63,7 +63,7 @@ def renamed_table(target: str, table: str) -> str:
     """As in a MAP's TARGET, each `*` stands for the whole of that part of the source's name."""
     own = table.split(".")[::-1]
     parts = [
-        unquoted(part) if _is_quoted(part) else part.replace("*", "".join(own[depth : depth + 1]))
+        unquoted(part).replace("*", "".join(own[depth : depth + 1]))
         for depth, part in enumerate(reversed(name_parts(target)))
     ]
     return ".".join(part for part in reversed(parts) if part)
@@ -75,6 +75,5 @@ def _is_quoted(pattern: str) -> bool:
 
 @lru_cache(maxsize=16_384)
 def _compiled(pattern: str) -> re.Pattern[str]:
-    if _is_quoted(pattern):
-        return re.compile(re.escape(pattern[1:-1]) + r"\Z")
-    return re.compile(translate(pattern.replace("[", "[[]")), re.IGNORECASE)
+    flags = re.NOFLAG if _is_quoted(pattern) else re.IGNORECASE
+    return re.compile(translate(unquoted(pattern).replace("[", "[[]")), flags)

@@ -37,7 +37,10 @@ def leaves(
 
 def closest(typed: str, known: Iterable[str], alike: float = _ALIKE) -> str | None:
     by_plain = {name.lower().replace("_", ""): name for name in known}
-    found = get_close_matches(typed.lower().replace("_", ""), by_plain, 1, alike)
+    plain = typed.lower().replace("_", "")
+    found = get_close_matches(plain, by_plain, 3, alike)
+    # People cut a name short more often than they mistype it.
+    found.sort(key=lambda name: not name.startswith(plain))
     return by_plain[found[0]] if found else None
 
 

@@ -16,7 +16,9 @@ from trailfold.storage.locations import open_storage
 MAX_SETTINGS_BYTES = 4 * 1024 * 1024
 
 _REFERENCE = re.compile(r"\$\{(\w+):([^#]+)(?:#(.+))?\}")
-_PEM = "-----BEGIN"
+# PEM, or how PKCS12 and JKS start in base64.
+_STORE_CONTENT = re.compile(r"-----BEGIN|\A(MI[IA]|/u3\+7Q)[\w+/=\s]{100,}\Z")
+_NEARLY_A_REFERENCE = re.compile(r"\A\$\{\??\w+\}\Z|\$\{(env|file|aws|oci):")
 
 
 def is_reference(value: str) -> bool:
@@ -25,11 +27,16 @@ def is_reference(value: str) -> bool:
 
 def is_inline(value: str) -> bool:
     """Whether a setting that can name a file gives the content instead."""
-    return is_reference(value) or _PEM in value
+    return is_reference(value) or _STORE_CONTENT.search(value) is not None
 
 
 def reveal(value: str) -> str:
     if not is_reference(value):
+        if _NEARLY_A_REFERENCE.search(value):
+            raise SettingsError(
+                "a setting has ${...} in it, and is not a reference",
+                "Write ${env:NAME} as the whole value. A password has a setting of its own",
+            )
         return value
     try:
         # An editor or `echo` ends a secret with a line break that is no part of it.
@@ -49,10 +56,15 @@ def reveal_file(value: str) -> bytes:
         return data
 
 
+def at_home(path: str) -> Path:
+    """Unlike Path's own, this leaves the `~user` of another machine as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def read_place(place: str) -> bytes:
     """A small file or bucket object."""
     parent, _, name = place.rpartition("/")
-    storage = open_storage(parent if "://" in place else str(Path(place).expanduser().parent))
+    storage = open_storage(parent if "://" in place else str(at_home(place).parent))
     data = b""
     try:
         for piece in storage.stream(name):

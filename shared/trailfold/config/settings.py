@@ -4,7 +4,14 @@ from functools import reduce
 
 from msgspec import field
 
-from trailfold.config.patterns import closest_last, matches_table, may_match_table
+from trailfold.config.patterns import (
+    closest_last,
+    has_wildcard,
+    matches_table,
+    may_match_table,
+    name_parts,
+    unquoted,
+)
 from trailfold.config.section import Count, Seconds, Section
 from trailfold.config.source import PrefixedSource, Source
 from trailfold.config.table import TableSettings, require_table_pattern
@@ -44,6 +51,12 @@ class Settings(Source):
         return any(may_match_table(pattern, table) for pattern in self.include) and not any(
             matches_table(pattern, table) for pattern in (*_HEARTBEATS, *self.exclude)
         )
+
+    def catalogs_for(self, table: str) -> set[str]:
+        """Those under which the settings have a table whose name lacks its own."""
+        entries = [name_parts(p) for p in self.tables if matches_table(p, table)]
+        named = (parts[0] for parts in entries if len(parts) == 3 > len(table.split(".")))
+        return {unquoted(catalog).upper() for catalog in named if not has_wildcard(catalog)}
 
     def table(self, name: str) -> TableSettings:
         matching = closest_last((p for p in self.tables if matches_table(p, name)), name)

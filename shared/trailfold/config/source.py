@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, field
 from msgspec.structs import astuple
 
+from trailfold.changes.change import Op
 from trailfold.changes.position import LIVE_EPOCH, LOAD_EPOCH, MAX_EPOCH, parse_position
 from trailfold.changes.times import zone_name
 from trailfold.config.section import Section, Text
@@ -24,6 +25,9 @@ class OpTypes(Section):
     def __post_init__(self) -> None:
         if len(set(astuple(self))) < len(astuple(self)):
             raise ValueError("two kinds of change share one op type, and cannot be told apart")
+
+    def meanings(self) -> dict[str, Op]:
+        return {op.name: op for op in Op} | dict(zip(astuple(self), Op, strict=True))
 
 
 class DelimitedSettings(Section):

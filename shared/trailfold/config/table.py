@@ -11,7 +11,10 @@ from trailfold.config.section import Section, Text
 from trailfold.config.templates import template_fields
 
 ALL_COLUMNS = ("*",)
-AUDIT_KEYWORDS = ("optype", "position", "timestamp", "objectname")
+CHANGE_ID = "change_id"
+"""The key of an audit log."""
+
+_AUDIT_KEYWORDS = ("optype", "position", "timestamp", "objectname")
 
 
 class TableSettings(Section):
@@ -43,8 +46,8 @@ class TableSettings(Section):
                 raise ValueError("a part of `target` cannot hold `?` or a dot")
         if self.id is not None:
             IdForm(self.id)
-        if self.audit_columns and set(template_fields(self.audit_columns)) - {*AUDIT_KEYWORDS}:
-            raise ValueError(f"audit_columns takes only the keywords {', '.join(AUDIT_KEYWORDS)}")
+        if self.audit_columns:
+            require_audit_columns(self.audit_columns)
 
     def overlaid(self, closer: "TableSettings") -> "TableSettings":
         """A column that any entry drops stays dropped."""
@@ -59,8 +62,13 @@ class TableSettings(Section):
     def new_name(self, column: str) -> str | None:
         """What the targets call a source column. None if they do not get it."""
         name = unquoted(look_up(self.rename, column) or f'"{column}"')
-        is_kept = not self.keep or any(matches(pattern, name) for pattern in self.keep)
-        return name if is_kept and not any(matches(p, column) for p in self.drop) else None
+
+        def is_among(patterns: tuple[str, ...]) -> bool:
+            return any(
+                matches(pattern, either) for pattern in patterns for either in (column, name)
+            )
+
+        return None if is_among(self.drop) or (self.keep and not is_among(self.keep)) else name
 
     def in_target(self, typed: str) -> str:
         """A column that the user has named by its old or its new name, by its new one."""
@@ -77,3 +85,12 @@ class TableSettings(Section):
 def require_table_pattern(pattern: str) -> None:
     if not TABLE_PATTERN.fullmatch(pattern) or any(p != p.strip() for p in name_parts(pattern)):
         raise ValueError(f"{pattern!r} is not [CATALOG.][SCHEMA.]TABLE")
+
+
+def require_audit_columns(template: str) -> str:
+    fields = template_fields(template)
+    if set(fields) - set(_AUDIT_KEYWORDS) or CHANGE_ID in map(str.lower, fields.values()):
+        raise ValueError(
+            f"audit_columns takes {', '.join(_AUDIT_KEYWORDS)}, under any name but {CHANGE_ID}"
+        )
+    return template

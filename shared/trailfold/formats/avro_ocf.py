@@ -12,6 +12,7 @@ from trailfold.errors import ChunkError, TrailfoldError
 from trailfold.formats import limits
 from trailfold.formats.avro_codecs import block_unpacker, oversized_block
 from trailfold.formats.avro_schema import Layout
+from trailfold.formats.avro_types import without_conversions
 from trailfold.formats.origin import Origin
 from trailfold.formats.records import Run
 
@@ -31,7 +32,7 @@ def read_avro_ocf(stream: BufferedIOBase, origin: Origin) -> Iterator[Run]:
         unpack = block_unpacker(header.get(b"avro.codec", b"null").decode())
         schema = json.loads(header[b"avro.schema"])
         layout = Layout(schema, origin.format.metadata)
-        parsed = fastavro.parse_schema(schema)
+        parsed = fastavro.parse_schema(without_conversions(schema))
         if len(sync) < _SYNC_BYTES:
             raise EOFError
         unpacked = 0
@@ -58,8 +59,8 @@ def read_avro_ocf(stream: BufferedIOBase, origin: Origin) -> Iterator[Run]:
         # Damaged bytes reach fastavro and the codecs as almost any exception, and its text can
         # quote the data.
         raise ChunkError(
-            f"byte {offset}, after {delivered} records: the Avro file is cut off or corrupt, or "
-            f"has a time outside the years 1 to 9999 ({type(error).__name__})",
+            f"byte {offset}, after {delivered} records: the Avro file is cut off or corrupt "
+            f"({type(error).__name__})",
             limits.UPLOAD_AGAIN,
         ) from None
 

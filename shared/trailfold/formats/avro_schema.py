@@ -1,31 +1,15 @@
 """What the schema of a GoldenGate Avro file says about its layout and its columns."""
 
-from collections.abc import Callable
-from datetime import datetime
-from math import isfinite
-from typing import Any, TypeAlias
+from typing import Any
 
-from trailfold.changes.types import MAX_PRECISION, ColumnType, Kind
-from trailfold.changes.values import Image, Value
+from trailfold.changes.values import Image
 from trailfold.errors import ChunkError
-from trailfold.formats.metadata import find_metadata, micros_text, record_reader
+from trailfold.formats.avro_types import AvroType, column_type, is_instant, time_reader
+from trailfold.formats.metadata import find_metadata, record_reader
 from trailfold.formats.records import Record, Shape
 
-AvroType: TypeAlias = dict[str, Any]
-
 _MISSING_SUFFIX = "_isMissing"
-_KINDS = {
-    "boolean": Kind.BOOLEAN,
-    "int": Kind.INT,
-    "long": Kind.BIGINT,
-    "float": Kind.DOUBLE,
-    "double": Kind.DOUBLE,
-    "bytes": Kind.BINARY,
-    "fixed": Kind.BINARY,
-}
-_SCALARS = {*_KINDS, "string", "enum", "null"}
-_INSTANTS = {f"timestamp-{unit}" for unit in ("millis", "micros", "nanos")}
-_TIMESTAMPS = _INSTANTS | {f"local-{instant}" for instant in _INSTANTS}
+_SCALARS = {"null", "boolean", "int", "long", "float", "double", "bytes", "fixed", "string", "enum"}
 
 
 class Layout:
@@ -55,21 +39,21 @@ class Layout:
         ]
         for _, flag in self._missing_flags:
             del columns[flag]
-        described = {column: _column_type(avro_type) for column, avro_type in columns.items()}
+        described = {column: column_type(avro_type) for column, avro_type in columns.items()}
         types = {column: kind for column, (kind, _) in described.items() if kind}
         self._converters = [(c, convert) for c, (_, convert) in described.items() if convert]
-        self._converts_commit_time = _is_time(fields.get(metadata.get("timestamp", ""), {}))
+        self._commit_time = time_reader(fields.get(metadata.get("timestamp", ""), {}))
         self.shape = Shape(
             name=".".join(filter(None, (schema.get("namespace"), schema["name"]))),
             types_of=lambda _table: types,
-            instants=frozenset(c for c, t in columns.items() if t.get("logicalType") in _INSTANTS),
+            instants=frozenset(c for c, t in columns.items() if is_instant(t)),
             null_may_be_missing=not self._missing_flags,
         )
 
     def record(self, fields: dict[str, Any]) -> Record:
         record = self._read_metadata(fields)
-        if self._converts_commit_time and record.op_ts is not None:
-            record.op_ts = _time_text(record.op_ts) + "Z"
+        if self._commit_time and record.op_ts is not None:
+            record.op_ts = self._commit_time(record.op_ts) + "Z"
         if self._has_images:
             record.before = self._image(fields.get("before"))
             record.after = self._image(fields.get("after"))
@@ -126,50 +110,3 @@ def _require_flat(name: str, avro: AvroType) -> None:
             f"{name} has the type {avro.get('logicalType', kind)}, which is not read",
             "Write the column as a string",
         )
-
-
-def _is_time(avro: AvroType) -> bool:
-    return avro.get("logicalType") in _TIMESTAMPS and avro["type"] == "long"
-
-
-def _column_type(avro: AvroType) -> tuple[ColumnType | None, Callable[[Any], Value] | None]:
-    """The type, and a converter if the library does not deliver a plain value."""
-    logical, base = avro.get("logicalType"), avro["type"]
-    if isinstance(base, list):
-        return None, _plain
-    if logical == "decimal" and base in ("bytes", "fixed"):
-        declared = ColumnType(Kind.DECIMAL, avro["precision"], avro.get("scale", 0))
-        return (
-            declared if 0 <= declared.scale <= declared.precision <= MAX_PRECISION else None
-        ), None
-    if _is_time(avro):
-        return ColumnType(Kind.TIMESTAMP), _time_text
-    if logical == "date" and base == "int":
-        return ColumnType(Kind.DATE), str
-    if logical in ("time-millis", "time-micros", "uuid"):
-        return None, str
-    # A string is left untyped, like JSON's: GoldenGate writes times and wide numbers as strings.
-    kind = _KINDS.get(base)
-    return (ColumnType(kind) if kind else None), (_finite_or_text if kind is Kind.DOUBLE else None)
-
-
-def _time_text(time: datetime | int) -> str:
-    """As GoldenGate's text formats spell it. Nanoseconds come as a number, and zones as UTC."""
-    if isinstance(time, int):
-        return f"{micros_text(time // 1000)}{time % 1000:03}"
-    return time.replace(tzinfo=None).isoformat(" ", "microseconds")
-
-
-def _plain(value: Any) -> Value:
-    """For a union, whose branch only the value shows."""
-    if isinstance(value, datetime):
-        return _time_text(value) + ("Z" if value.tzinfo else "")
-    is_logical = type(value).__module__ in ("datetime", "uuid")
-    return str(value) if is_logical else _finite_or_text(value)
-
-
-def _finite_or_text(value: Value) -> Value:
-    """JSON has no such numbers, and its encoder would turn them into NULL."""
-    if not isinstance(value, float) or isfinite(value):
-        return value
-    return {"inf": "Infinity", "-inf": "-Infinity"}.get(repr(value), "NaN")

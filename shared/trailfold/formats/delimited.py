@@ -1,10 +1,12 @@
 """Delimited text, in the row and the operation layouts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
-from trailfold.config.patterns import unquoted
-from trailfold.config.table import ALL_COLUMNS
+from trailfold.changes.change import Op
+from trailfold.config.patterns import matches, unquoted
+from trailfold.config.table import ALL_COLUMNS, TableSettings
 from trailfold.config.templates import template_fields
 from trailfold.errors import ChunkError
 from trailfold.formats.delimited_dialect import Dialect
@@ -32,6 +34,7 @@ class _Table(NamedTuple):
     layout: Layout
     fields: int
     columns: list[str]
+    written_names: list[str]
 
 
 def read_delimited(start: bytes, pieces: Iterator[bytes], origin: Origin) -> Iterator[Run]:
@@ -56,6 +59,7 @@ class _Reader:
         template = origin.format.metadata
         self._use_metadata(tuple(template_fields(template).values()) if template else None)
         self._header: list[str] = []
+        self._ops = origin.format.op_types.meanings()
         self._is_first = True
         self._tables: dict[str, _Table | None] = {}
         """None for a table that is not selected."""
@@ -79,7 +83,8 @@ class _Reader:
                 if number == len(lines) - 1:
                     raise ChunkError(
                         "the last line or a quote in it has no end, so a value may be cut short",
-                        f"{UPLOAD_AGAIN} or, if it is whole, end the line",
+                        f"{UPLOAD_AGAIN}. If it is whole, end the line, or set "
+                        "`format.delimited.line_delimiter`",
                     )
                 if record := self._record(line.decode()):
                     records.append(record)
@@ -109,7 +114,8 @@ class _Reader:
         record = self._read_metadata(dict(zip(self._metadata, metadata, strict=True)))
         if not str(record.pos).removeprefix("-").isdigit():
             raise _no_metadata()
-        if record.op_type not in (self._origin.format.op_types.truncate, "TRUNCATE"):
+        # An unknown op type is refused later, and says more than the fields after it could.
+        if self._ops.get(record.op_type or "", Op.TRUNCATE) is not Op.TRUNCATE:
             self._read_images(record, fields, is_marked)
         return record
 
@@ -124,7 +130,7 @@ class _Reader:
         if (
             len(fields) != table.fields
             or (layout.has_tokens and not is_tokens(fields[0]))
-            or (layout.has_names and self._names(layout, fields, is_marked) != table.columns)
+            or (layout.has_names and layout.names(fields) != table.written_names)
         ):
             # Only a list of the columns tells a new one from a delimiter within a value.
             if not (layout.has_names and self._origin.settings.table(name).columns):
@@ -139,20 +145,18 @@ class _Reader:
             record.before = {c: v for c, v in before.items() if v is not None or not is_ambiguous}
 
     def _describe(self, name: str, record: Record, fields: list[str]) -> _Table:
-        settings, ops = self._origin.settings.table(name), self._origin.format.op_types
+        settings = self._origin.settings.table(name)
         columns = self._header or settings.columns
         key = () if settings.key == ALL_COLUMNS else settings.key or record.primary_keys or ()
-        unused_image = {ops.insert: 0, ops.delete: 1}.get(record.op_type or "")
+        unused_image = {Op.INSERT: 0, Op.DELETE: 1}.get(self._ops[record.op_type or ""])
         unmarked = list(map(self.dialect.unmarked, fields))
-        known = Evidence(name, columns, key, unused_image)
+        known = Evidence(
+            name, columns, partial(_holds_key, settings, key) if key else None, unused_image
+        )
         layout = choose_layout(self._layouts, unmarked, known, self._settings)
         self._layouts = [layout]
         names = layout.names(unmarked) if layout.has_names else list(map(unquoted, columns))
-        return _Table(layout, len(fields), names)
-
-    def _names(self, layout: Layout, fields: list[str], is_marked: bool) -> list[str]:
-        names = layout.names(fields)
-        return list(map(self.dialect.unmarked, names)) if is_marked else names
+        return _Table(layout, len(fields), names, layout.names(fields))
 
     def _image(self, columns: list[str], fields: list[str], is_marked: bool) -> dict[str, Any]:
         null = self._settings.null
@@ -174,6 +178,11 @@ class _Reader:
         self._use_metadata(tuple(names[:count]))
         self._header = [f'"{name}"' for name in names[count:]]
         return True
+
+
+def _holds_key(settings: TableSettings, key: Sequence[str], names: list[str]) -> bool:
+    renamed = [settings.new_name(name) or name for name in names]
+    return all(any(matches(settings.in_target(c), name) for name in renamed) for c in key)
 
 
 def _require_no_quoted(fields: list[str]) -> None:

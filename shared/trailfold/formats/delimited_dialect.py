@@ -61,8 +61,10 @@ class Dialect:
         return fields[:-1], True
 
     def unmarked(self, field: str) -> str:
-        if not (self.quote and field.startswith(self.quote)):
+        if not (self.quote and field[:1] == self.quote):
             return self._escape.sub(self._meaning, field) if self._escapes else field
+        if not self._escapes and field.find(self.quote, 1) == len(field) - 1:
+            return field[1:-1]
         if not self._quoted.fullmatch(field):
             raise ChunkError(
                 "a quoted field goes on after its closing quote",

@@ -1,7 +1,7 @@
 """Which field of a delimited line is which. It does not say, so only a sure reading counts."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -10,13 +10,15 @@ from trailfold.config.source import DelimitedSettings
 from trailfold.errors import ChunkError
 
 _NAME = re.compile(r"[^\W\d][\w$#]*")
+_TOKENS = re.compile(r"[\w-]+=[^=]")
 _IMAGES = {"row": (1,), "operation": (2,), None: (1, 2)}
 
 
 class Layout(NamedTuple):
     """Of the fields after the metadata."""
 
-    has_tokens: bool
+    has_tokens: bool | None
+    """None where the metadata is known exactly, and nothing else precedes the columns."""
     has_names: bool
     images: int
 
@@ -25,10 +27,10 @@ class Layout(NamedTuple):
         return self.has_names + self.images
 
     def names(self, fields: list[str]) -> list[str]:
-        return fields[self.has_tokens :: self.width]
+        return fields[bool(self.has_tokens) :: self.width]
 
     def image(self, fields: list[str], number: int) -> list[str]:
-        return fields[self.has_tokens + self.has_names + number :: self.width]
+        return fields[bool(self.has_tokens) + self.has_names + number :: self.width]
 
     def __str__(self) -> str:
         layout = "row" if self.images == 1 else "operation"
@@ -40,14 +42,15 @@ class Evidence(NamedTuple):
 
     table: str
     columns: Sequence[str]
-    key: Sequence[str]
+    holds_key: Callable[[list[str]], bool] | None
+    """Whether these names include the key. None if the key is not known."""
     unused_image: int | None
     """An insert has no before image, and a delete no after image."""
 
 
 def possible_layouts(settings: DelimitedSettings, *, may_have_tokens: bool) -> list[Layout]:
     names = (False, True) if settings.column_names is None else (settings.column_names,)
-    tokens = (False, True) if may_have_tokens else (False,)
+    tokens = (False, True) if may_have_tokens else (None,)
     return [Layout(*choice) for choice in product(tokens, names, _IMAGES[settings.layout])]
 
 
@@ -77,8 +80,8 @@ def choose_layout(
 def misfit(table: str, fields: int) -> ChunkError:
     return ChunkError(
         f"the {fields} fields after the metadata are not the columns of {table}",
-        "Check the table's `columns` and `format.metadata`. If values hold a delimiter, set "
-        "`quote` or `escapes` under [format.delimited], or have the File Writer write json",
+        "Set or correct the table's `columns`, and `format.metadata`. If values hold a "
+        "delimiter, set `quote` or `escapes` under [format.delimited], or write json",
     )
 
 
@@ -90,8 +93,11 @@ def _fitting(
     layouts: Sequence[Layout], fields: list[str], known: Evidence, settings: DelimitedSettings
 ) -> Iterator[Layout]:
     for layout in layouts:
-        count, stray = divmod(len(fields) - layout.has_tokens, layout.width)
+        count, stray = divmod(len(fields) - bool(layout.has_tokens), layout.width)
         if stray or count < 1 or (layout.has_tokens and not is_tokens(fields[0])):
+            continue
+        # With a column fewer than listed, tokens would pass for the first, and all would shift.
+        if layout.has_tokens is False and _TOKENS.match(fields[0]):
             continue
         has_unused = layout.images == 2 and known.unused_image is not None
         unused = layout.image(fields, known.unused_image or 0) if has_unused else ()
@@ -109,8 +115,9 @@ def _are_names(names: list[str], known: Evidence, *, is_declared: bool) -> bool:
         return False
     if known.columns:
         return all(any(matches(column, name) for column in known.columns) for name in names)
-    has_key = all(any(matches(column, name) for name in names) for column in known.key)
-    return is_declared or (bool(known.key) and has_key and _look_like_names(names))
+    if known.holds_key is None:
+        return is_declared
+    return known.holds_key(names) and (is_declared or _look_like_names(names))
 
 
 def _look_like_names(names: list[str]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -125,28 +126,35 @@ class _Reader:
                 self._may_be_classic = False
         shape, records = self._row_shape, []
         for fields in (_ANY.array if self._in_array else _ANY.stream)(text):
-            record = record_reader(tuple(fields), self._template)(fields)
-            if next(iter(fields), "").startswith(_FLATTENED):
-                fields = _unflattened(fields)
+            if _is_flattened(names := tuple(fields)):
+                names = tuple(fields := _unflattened(fields))
+            record = record_reader(names, self._template)(fields)
             before, after = fields.get("before"), fields.get("after")
             if type(before) is dict or type(after) is dict or fields.keys() <= {"before", "after"}:
                 if {type(before), type(after)} - {dict, type(None)}:
                     raise ChunkError("`before` or `after` is not an object", "Repair the record")
-                shape, record.before, record.after = UNTYPED, before, after
+                record.before, record.after = before, after
+                shape = UNTYPED if before or after else shape
             else:
                 record.after = fields
             records.append(record)
         return shape, records
 
 
-def _unflattened(fields: dict[str, Any]) -> dict[str, Any]:
+@lru_cache(maxsize=1024)
+def _is_flattened(names: tuple[str, ...]) -> bool:
     """The operation layout's `flatten` option writes a field `after.ID`."""
-    images: dict[str, Any] = {"before": {}, "after": {}}
+    return any(name.startswith(_FLATTENED) for name in names)
+
+
+def _unflattened(fields: dict[str, Any]) -> dict[str, Any]:
+    nested = {name: value for name, value in fields.items() if "." not in name}
+    nested |= {"before": {}, "after": {}}
     for name, value in fields.items():
-        image, _, column = name.partition(".")
-        if image in images:
-            images[image][column] = value
-    return images
+        if name.startswith(_FLATTENED):
+            image, _, column = name.partition(".")
+            nested[image][column] = value
+    return nested
 
 
 def _may_be_deep(text: bytes) -> bool:

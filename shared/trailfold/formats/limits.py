@@ -4,6 +4,8 @@ from trailfold.errors import ChunkError
 
 MAX_RECORD_BYTES = 64 * 1024 * 1024
 """Also that of an Avro block, which must be held whole."""
+MAX_PAGE_BYTES = 4 * MAX_RECORD_BYTES
+"""A Parquet writer puts at least a hundred values in a page, however long they are."""
 MAX_NESTING = 100
 # Deflate cannot pass 1,032, and the most repetitive XML stays far below this.
 MAX_EXPANSION = 500

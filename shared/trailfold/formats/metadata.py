@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from trailfold.config.templates import template_fields
+from trailfold.errors import ChunkError
 from trailfold.formats.records import Record
 
 CLASSIC_TEMPLATE = (
@@ -30,6 +31,7 @@ _KEYWORD_BY_NAME = {
     "tokens": "alltokens",
 }
 _NAME_PARTS = ("catalog", "schema", "tablename")
+_COMMON_WORDS = {*_NAME_PARTS, "timestamp", "csn", "xid", "seqno", "rba"}
 _UNIX_EPOCH = datetime(1970, 1, 1)
 
 
@@ -38,22 +40,36 @@ def find_metadata(names: tuple[str, ...], template: str | None) -> dict[str, str
     if template and (given := template_fields(template)).get("optype") in names:
         return {keyword: name for keyword, name in given.items() if name in names}
 
+    # GoldenGate writes metadata first.
     found: dict[str, str] = {}
-    is_classic = "op_type" in names and "pos" in names
-
-    def is_metadata(name: str) -> bool:
-        # A source can call a column `timestamp` or `position`. GoldenGate writes metadata first.
-        keyword = _KEYWORD_BY_NAME.get(name)
-        return keyword is not None and keyword not in found and not (is_classic and name == keyword)
-
-    for name in takewhile(is_metadata, names):
-        found[_KEYWORD_BY_NAME[name]] = name
+    for name in takewhile(_KEYWORD_BY_NAME.__contains__, names):
+        if found.setdefault(_KEYWORD_BY_NAME[name], name) != name:
+            break
+    columns = [name for name in names if name not in _KEYWORD_BY_NAME]
+    may_be_lower_case = not set(columns) <= {"before", "after"} and any(
+        name == name.lower() for name in columns
+    )
+    if may_be_lower_case:
+        _require_clear_end(found)
     # Tools that sort a record's fields move it among the columns.
-    for keyword, classic in _CLASSIC.items():
-        anywhere = (classic,) if is_classic or keyword == "timestamp" else (classic, keyword)
-        if keyword not in found and (present := [name for name in anywhere if name in names]):
-            found[keyword] = present[0]
-    return found
+    is_classic = "op_type" in names
+    movable = _CLASSIC if is_classic else {k: k for k in ("objectname", "optype", "position")}
+    if is_classic and not may_be_lower_case:
+        movable = {**movable, "alltokens": "tokens"}
+    return {keyword: name for keyword, name in movable.items() if name in names} | found
+
+
+def _require_clear_end(leading: dict[str, str]) -> None:
+    """The last of the leading fields may be the first column, unless a change needs it."""
+    last = next(reversed(leading.values()), None)
+    is_needed = (last in ("seqno", "rba") and "position" not in leading) or (
+        last in _NAME_PARTS and "tablename" in leading and "objectname" not in leading
+    )
+    if last in _COMMON_WORDS and "optype" in leading and not is_needed:
+        raise ChunkError(
+            f"`{last}` can be metadata or the first column",
+            "Copy the File Writer's metaColumnsTemplate to `format.metadata`",
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -45,13 +45,16 @@ class Origin:
         stem, is_dated = _TIMESTAMP.subn("", self._location.rpartition("/")[2], count=1)
         if not is_dated:
             stem = _EXTENSIONS.sub("", stem)
-        readings = _readings(stem if is_dated else re.sub(r"[_-]\d+\Z", "", stem)) | _readings(stem)
+        whole = {stem} if is_dated else {stem, re.sub(r"[_-]\d+\Z", "", stem)}
+        # REP_SHOP may be a Replicat's name and a schema's, or a schema beside SHOP. That the
+        # settings name SHOP does not say which.
+        readings = {reading for name in whole for reading in _readings(name)}
         dotted = {reading for reading in readings if "." in reading and is_dated}
         named = schema_name or ""
         for candidates in (
             {r for r in readings if "." in r and _avro_spelling(r) == _avro_spelling(named)},
-            self._known(readings),
-            dotted,
+            self._known(whole),
+            dotted if any(map(self.settings.selects, dotted)) else whole & dotted,
             {named} if "." in named else self._known({named}),
         ):
             if len(candidates) == 1:

@@ -11,12 +11,14 @@ from arro3.io import read_parquet as read_batches
 
 from trailfold.errors import ChunkError, StorageError, TrailfoldError
 from trailfold.formats import limits
-from trailfold.formats.avro_schema import AvroType, Layout
+from trailfold.formats.avro_schema import Layout
+from trailfold.formats.avro_types import AvroType
 from trailfold.formats.origin import Origin
-from trailfold.formats.parquet_footer import read_footer
+from trailfold.formats.parquet_survey import survey
 from trailfold.formats.records import Run
 
 _RUN_ROWS = 256
+_UNITS = {"s": "seconds", "ms": "millis", "us": "micros", "ns": "nanos"}
 _PLAIN_TYPES = {
     "boolean": "boolean",
     "int8|int16|int32|uint8|uint16": "int",
@@ -31,17 +33,17 @@ def read_parquet(stream: BufferedIOBase, origin: Origin) -> Iterator[Run]:
     file = _Watched(stream)
     delivered = 0
     try:
-        footer = read_footer(stream)
-        if footer.int96_columns:
+        found = survey(stream)
+        if found.int96_columns:
             raise ChunkError(
-                f"{footer.int96_columns[0]} is an INT96 timestamp, of which the reader would "
+                f"{found.int96_columns[0]} is an INT96 timestamp, of which the reader would "
                 "garble years before 1677 and after 2262",
                 "Write it as TIMESTAMP_MICROS",
             )
-        rows = max(1, min(_RUN_ROWS, 16 * limits.RUN_BYTES // footer.widest_row))
+        rows = max(1, min(_RUN_ROWS, 16 * limits.RUN_BYTES // found.widest_row))
         batches = read_batches(file, batch_size=rows)  # type: ignore[arg-type]
         fields = [batches.schema.field(number) for number in range(len(batches.schema))]
-        layout = Layout(_record_type(footer.name, fields), origin.format.metadata)
+        layout = Layout(_record_type(found.name, fields), origin.format.metadata)
         names, exact = [field.name for field in fields], [_exact(field.type) for field in fields]
         for batch in batches:
             columns = (
@@ -53,14 +55,14 @@ def read_parquet(stream: BufferedIOBase, origin: Origin) -> Iterator[Run]:
             yield Run(layout.shape, records, batch.nbytes, partial(_place, delivered))
             delivered += len(records)
     except ChunkError as error:
-        raise error.at("the Parquet footer") from None
+        raise error.at(f"byte {stream.tell()}") from None
     except (TrailfoldError, KeyboardInterrupt, GeneratorExit):
         raise
     except BaseException as error:
         # A panic of the reader's Rust code is no Exception, and a message can quote the data.
         raise file.failure or ChunkError(
             f"byte {stream.tell()}, after {delivered} rows: the Parquet file is cut off or "
-            f"corrupt, or has a time outside the years 1 to 9999 ({type(error).__name__})",
+            f"corrupt ({type(error).__name__})",
             limits.UPLOAD_AGAIN,
         ) from None
 
@@ -103,8 +105,11 @@ def _avro_type(arrow: Any) -> AvroType:
 
 def _logical_type(arrow: Any) -> AvroType:
     if DataType.is_timestamp(arrow):
-        return {"type": "long", "logicalType": f"{'' if arrow.tz else 'local-'}timestamp-micros"}
-    if DataType.is_date(arrow):
+        return {
+            "type": "long",
+            "logicalType": f"{'' if arrow.tz else 'local-'}timestamp-{_UNITS[arrow.time_unit]}",
+        }
+    if DataType.is_date32(arrow):
         return {"type": "int", "logicalType": "date"}
     if DataType.is_time(arrow) and arrow.time_unit != "ns":
         return {"type": "long", "logicalType": "time-micros"}
@@ -116,13 +121,12 @@ def _logical_type(arrow: Any) -> AvroType:
 
 
 def _exact(arrow: Any) -> Any:
-    """A type whose Python values lose nothing: `datetime` has no nanoseconds."""
+    """Times as numbers, since `datetime` has no nanoseconds and no year 0."""
     if DataType.is_struct(arrow):
         return DataType.struct([f.with_type(_exact(f.type)) for f in arrow.fields])
-    if DataType.is_timestamp(arrow):
-        # With its zone dropped, an instant comes in UTC.
-        return DataType.int64() if arrow.time_unit == "ns" else DataType.timestamp(arrow.time_unit)
-    return arrow
+    if DataType.is_date32(arrow):
+        return DataType.int32()
+    return DataType.int64() if DataType.is_timestamp(arrow) else arrow
 
 
 def _place(preceding: int, number: int) -> str:

@@ -35,7 +35,7 @@ class TrailTable:
         self.key: tuple[str, ...] = ()
         self.types: dict[str, ColumnType] = {}
         self._encoding = encoding
-        self._columns: list[tuple[str, Callable[[bytes], Value] | None]] = []
+        self._columns: list[tuple[str, Callable[[bytes], Value]]] = []
         try:
             definition = tokens(tokens(data)[_DEFINITION])
             if (version := int.from_bytes(definition[_VERSION])) != 1:
@@ -55,8 +55,7 @@ class TrailTable:
                     raise ValueError
                 if null_flag not in (0, _NULL):
                     raise unverified(f"the null flag {null_flag:04x} in {name}")
-                if read:
-                    image[name] = None if null_flag else read(data[start:at])
+                image[name] = None if null_flag else read(data[start:at])
         except UnicodeError:
             raise wrong_encoding(self._encoding) from None
         except (StructError, IndexError, ValueError, MisfitError):
@@ -72,7 +71,7 @@ class TrailTable:
             name_at = at + _COLUMN_LENGTHS.size
             name = data[name_at : name_at + name_length].decode()
             *described, flags = _COLUMN.unpack_from(data, name_at + name_length)
-            read = self._reader(name, *described) if settings.new_name(name) else None
+            read = self._reader(name, *described) if settings.new_name(name) else _unread
             self._columns.append((name, read))
             self.key += (name,) if flags & 1 else ()
             at += 2 + total
@@ -105,6 +104,10 @@ class TrailTable:
             f"{self.name}.{name}"
         )
         raise ChunkError(cause.cause, f"{cause.remedy}, or `drop` the column")
+
+
+def _unread(_: bytes) -> None:
+    """A column that will be dropped may have any type."""
 
 
 def _counted(data: bytes) -> bytes:

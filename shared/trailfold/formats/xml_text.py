@@ -6,6 +6,7 @@ Only the `<operation>` elements reach the parser, so it never sees a DTD and kno
 import re
 from collections.abc import Iterator
 from typing import Any
+from uuid import uuid4
 from xml.etree.ElementTree import Element, ParseError, fromstring
 from xml.parsers.expat import ErrorString, errors
 
@@ -28,21 +29,32 @@ _OPERATION = (
 )
 _NEXT_OPERATION = re.compile(rb"%b(%b)" % (_GAP, _OPERATION), re.DOTALL)
 _SKIP_GAP = re.compile(_GAP, re.DOTALL)
+_WRAPPER = re.compile(
+    rb"(?:\s++|%b|<\?[^>]*+>|<!--.*?-->)*+<(?!operation[\s>/])(\w++)[^<>/]*+>" % BOM, re.DOTALL
+)
 _LONGEST_TAG = 4096
 
 # GoldenGate writes any character into CDATA. XML forbids most controls, and reads CR as LF.
 _UNSAFE = rb"[\x00-\x08\x0b-\x1f]|\xef\xbf[\xbe\xbf]"
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n"))
 _INDENTED_CDATA = re.compile(rb"(?:(?<=>)\s+)?%b(?:\s+(?=<))?" % _CDATA)
-_CHARACTER = "character"
+# Under a name that no file has.
+_CHARACTER = f"character-{uuid4().hex}"
 _CLASSIC_NAMES = {"type": "op_type", "ts": "op_ts"}
 _NULL_ATTRIBUTES = {"isnull", "null"}
 
 
 def read_xml(pieces: Iterator[bytes], origin: Origin) -> Iterator[Run]:
     template = origin.format.metadata
+    wrapper = None
     for stretch in stretches(pieces, _whole):
-        yield _run(stretch, template)
+        if not stretch.offset:
+            wrapper = _WRAPPER.match(stretch.text)
+        run = _run(stretch, template)
+        if stretch.is_last and wrapper and b"</" + wrapper[1] not in stretch.text:
+            cut_off = ChunkError("the element around the operations never ends", UPLOAD_AGAIN)
+            raise cut_off.at(stretch.place(len(stretch.text)))
+        yield run
 
 
 def _operations(text: bytes) -> Iterator[re.Match[bytes]]:
@@ -112,8 +124,12 @@ def _record(operation: Element, template: str | None) -> Record:
         fields = {_CLASSIC_NAMES.get(name, name): value for name, value in fields.items()}
     record = record_reader(tuple(fields), template)(fields)
     images: dict[str, dict[str, Any]] = {"before": {}, "after": {}}
-    for column in operation.findall("col"):
+    for column in operation:
         name = column.get("name")
+        if column.tag != "col":
+            if name or column.tag in images:
+                raise _strange("a column is in an element other than <col>")
+            continue
         if not name or (column.text and not column.text.isspace()):
             raise _strange("a <col> has no name, or has a value outside <before> and <after>")
         for image in column:
@@ -134,9 +150,9 @@ def _value(column: str, image: Element) -> str | None:
         raise _strange(f"{column} has an attribute other than missing or isNull, true or false")
     if any(flags.get(name) == "true" for name in _NULL_ATTRIBUTES):
         return None
-    if any(child.tag != _CHARACTER or not child.get("code", "").isdecimal() for child in image):
+    if any(child.tag != _CHARACTER for child in image):
         raise _strange(f"the value of {column} is markup outside of CDATA")
-    characters = (chr(int(c.attrib["code"][:5])) + (c.tail or "") for c in image)
+    characters = (chr(int(c.attrib["code"])) + (c.tail or "") for c in image)
     return (image.text or "") + "".join(characters)
 
 

@@ -6,6 +6,7 @@ A repeated change has the same key, so every target holds it exactly once.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from hashlib import sha256
 
 from msgspec.structs import replace
 
@@ -13,12 +14,10 @@ from trailfold.changes.change import Change, Op, Table
 from trailfold.changes.keys import key_reader
 from trailfold.changes.position import epoch_of, pos_of
 from trailfold.changes.types import STRING, ColumnType, Kind
-from trailfold.changes.values import Image
-from trailfold.config.table import TableSettings
+from trailfold.changes.values import Image, MisfitError, as_text, encode_json
+from trailfold.config.table import CHANGE_ID, TableSettings
 from trailfold.config.templates import template_fields
 from trailfold.errors import ChunkError
-
-CHANGE_ID = "change_id"
 
 _DEFAULT_COLUMNS = "${optype},${position},${timestamp}"
 
@@ -45,7 +44,7 @@ class AuditLog:
         key = change.table.key
         old_key = {c: (after | before)[c] for c in key if c in before or c in after}
         after = old_key | after
-        if self._row_key(change, old_key) == self._row_key(change, after):
+        if self._row_key(change, old_key) == self._row_key(change, {c: after[c] for c in old_key}):
             yield self._entry(change, Op.UPDATE, after)
         else:
             yield self._entry(change, Op.DELETE, old_key | before)
@@ -71,6 +70,9 @@ class AuditLog:
         return Change(self._table, Op.INSERT, change.position, change.commit_time, {}, values)
 
     def _row_key(self, change: Change, image: Image) -> str:
-        with suppress(KeyError):
-            return self._key_reader(change.table)(image)
-        return ""
+        """Where no key can be had, the whole image stands in for it."""
+        with suppress(KeyError, MisfitError):
+            if change.table.key:
+                return self._key_reader(change.table)(image)
+        values = sorted((c, as_text(value)) for c, value in image.items() if value is not None)
+        return sha256(encode_json(values)).hexdigest()[:32] if values else ""

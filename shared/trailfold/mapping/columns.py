@@ -59,7 +59,7 @@ class ColumnMap:
         if (other := self._sources.setdefault(new, column)) != column:
             raise ChunkError(
                 f"the columns {other} and {column} would both be called {new}",
-                "Correct the table's `rename`, or `drop` one of them",
+                "Rename the other one too, and `drop` it if it is not wanted",
             )
         declared = self.declared_type(new)
         kind = declared or (self.types.get(new) if self._zone else None)

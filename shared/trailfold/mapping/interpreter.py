@@ -1,14 +1,14 @@
 """Turns one chunk's records into the changes that they mean, and refuses what is ambiguous."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from trailfold.changes.change import Change, Op, Table
 from trailfold.changes.position import MAX_POS_DIGITS, NOWHERE, parse_position
 from trailfold.changes.times import plain_time
+from trailfold.changes.values import Image
 from trailfold.errors import ChunkError
 from trailfold.formats.metadata import RESTORE_METADATA
 from trailfold.formats.origin import Origin
@@ -18,6 +18,8 @@ from trailfold.mapping.tables import TableMap
 _Described: TypeAlias = dict[tuple[str | None, tuple[str, ...] | None], Table]
 
 _LONGEST_OP_TYPE = 8
+# Looking a member up in its enum takes longer than the rest of a comparison.
+_INSERT, _UPDATE = Op.INSERT, Op.UPDATE
 
 
 class Block(Struct):
@@ -41,8 +43,7 @@ class Interpreter:
         self._zone = "" if source.time_zone == "UTC" else source.time_zone
         start = source.start_position
         self._start = NOWHERE if start is None else parse_position(str(start), source.epoch)
-        self._letters: tuple[str, ...] = astuple(source.format.op_types)
-        self._ops = {op.name: op for op in Op} | dict(zip(self._letters, Op, strict=True))
+        self._ops = source.format.op_types.meanings()
         self._shape: Shape | None = None
         self._maps: dict[str | None, TableMap | None] = {}
         self._described: _Described = {}
@@ -77,11 +78,7 @@ class Interpreter:
             block.skipped += 1
             return
 
-        before, after = record.before or {}, record.after or {}
-        if op is not Op.INSERT and op is not Op.UPDATE:
-            before, after = ({} if op is Op.TRUNCATE else after | before), {}
-        if mapped.columns.changes_images:
-            before, after = before and mapped.columns.image(before), mapped.columns.image(after)
+        before, after = _images(op, record, mapped)
         if table is None:
             table = self._describe(record, mapped, None if op is Op.TRUNCATE else before | after)
         commit_time = plain_time(record.op_ts, self._zone) if self._zone else record.op_ts
@@ -100,11 +97,16 @@ class Interpreter:
         block.tables.add(name)
         settings = self._origin.settings
         is_selected = settings.selects(name)
+        if is_selected and len(catalogs := settings.catalogs_for(name)) > 1:
+            raise ChunkError(
+                f"{name} can be that of the catalogs {' and '.join(sorted(catalogs))}",
+                "Let the File Writer's MAP keep the catalog in its TARGET",
+            )
         mapped = TableMap(name, settings.table(name), shape, self._zone) if is_selected else None
         self._maps[record.table] = mapped
         return mapped
 
-    def _describe(self, record: Record, mapped: TableMap, images: dict[str, Any] | None) -> Table:
+    def _describe(self, record: Record, mapped: TableMap, images: Image | None) -> Table:
         listed = record.primary_keys
         if listed is not None and (type(listed) is not tuple or set(map(type, listed)) - {str}):
             raise ChunkError("`primary_keys` is not a list of columns", RESTORE_METADATA)
@@ -142,8 +144,9 @@ class Interpreter:
             # Anything longer may be a row's value in the wrong place.
             shown = repr(op_type) if len(str(op_type)) <= _LONGEST_OP_TYPE else "something else"
             return ChunkError(
-                f"`op_type` is {shown}, and none of {', '.join(self._letters)}",
-                "Copy the File Writer's op keys to [format.op_types]",
+                f"`op_type` is {shown}, and none of {', '.join(self._ops)}",
+                "Copy the File Writer's op keys to [format.op_types], and its "
+                "metaColumnsTemplate to `format.metadata`",
             )
         try:
             parse_position(str(record.pos))
@@ -152,3 +155,26 @@ class Interpreter:
         else:
             cause = "`table` is not a name, or `primary_keys` is not a list of them"
         return ChunkError(cause, RESTORE_METADATA)
+
+
+def _images(op: Op, record: Record, mapped: TableMap) -> tuple[Image, Image]:
+    before, after = record.before or {}, record.after or {}
+    if op is _UPDATE:
+        if not after or (mapped.key_may_vary and not before):
+            raise _no_image(after)
+    elif op is not _INSERT:
+        before, after = ({} if op is Op.TRUNCATE else after | before), {}
+    elif mapped.unchecked_drops:
+        mapped.check_drops(after)
+    if mapped.columns.changes_images:
+        before, after = before and mapped.columns.image(before), mapped.columns.image(after)
+    return before, after
+
+
+def _no_image(after: Image) -> ChunkError:
+    if not after:
+        return ChunkError("the update has no after image", "Repair the record")
+    return ChunkError(
+        "the table has no key, and the update does not say what the row was before",
+        "Log before images and set pkUpdateHandling=delete-insert, or name the table's key",
+    )

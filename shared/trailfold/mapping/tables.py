@@ -1,16 +1,20 @@
 """One source table, as the settings make it appear to the targets."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
+from functools import cache
 
 from trailfold.changes.change import Table
 from trailfold.changes.id_form import IdForm
 from trailfold.changes.values import Image
-from trailfold.config.patterns import closest_last, matches, renamed_table
+from trailfold.config.patterns import has_wildcard, matches, renamed_table, unquoted
 from trailfold.config.table import ALL_COLUMNS, TableSettings
 from trailfold.errors import ChunkError
 from trailfold.formats.records import Shape
 from trailfold.mapping.audit import AuditLog
 from trailfold.mapping.columns import ColumnMap
+
+logger = logging.getLogger("trailfold")
 
 
 class TableMap:
@@ -23,6 +27,15 @@ class TableMap:
         self._latest = self._with_key(())
         self.audit = AuditLog(self._latest, settings) if settings.mode == "audit" else None
         self.key_may_vary = settings.key == ALL_COLUMNS
+        self.unchecked_drops = [name for name in settings.drop if not has_wildcard(name)]
+
+    def check_drops(self, inserted: Iterable[str]) -> None:
+        """A misspelt name would let its column through. Only an insert shows every column."""
+        names = [name for old in inserted for name in (old, self._settings.in_target(old))]
+        for dropped in self.unchecked_drops:
+            if not any(matches(dropped, unquoted(name)) for name in names):
+                _warn_of_idle_drop(self._source_name, dropped)
+        self.unchecked_drops = []
 
     def table(self, listed: Sequence[str] | None, images: Image | None, *, need_key: bool) -> Table:
         """For a record that lists these key columns and has these values. A truncate has None."""
@@ -34,6 +47,12 @@ class TableMap:
             key = self._find(self._settings.key, list(images))
         else:
             key = tuple(map(self._kept, listed or ()))
+            # Its dead letter would hold what was to be dropped, under a name that is not known.
+            if self._settings.drop and not images.keys() >= set(key):
+                raise ChunkError(
+                    f"the record lacks the key of {self._source_name}, ({', '.join(key)})",
+                    "Check that it is in one of the layouts of docs/chunks.md",
+                )
         if key:
             self._latest = self._with_key(key)
         elif need_key and not (self._latest.key or self.audit):
@@ -88,5 +107,11 @@ class TableMap:
     def _spelling(self, typed: str, columns: Sequence[str]) -> str | None:
         """The record's spelling of a column that the user typed."""
         wanted = self._settings.in_target(typed)
-        found = closest_last((column for column in columns if matches(wanted, column)), wanted)
-        return found[-1] if found else None
+        found = [column for column in columns if matches(wanted, column)]
+        return wanted if wanted in found else next(iter(found), None)
+
+
+@cache
+def _warn_of_idle_drop(table: str, column: str) -> None:
+    """Once in a process."""
+    logger.warning("`drop` names %s, and an insert into %s has no such column", column, table)

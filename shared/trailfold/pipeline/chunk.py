@@ -45,8 +45,8 @@ class Chunk(NamedTuple):
 
     def _nearest_source(self, settings: Settings) -> Source:
         location = _absolute(self.location)
-        sources = [s for s in settings.sources if location.startswith(_folder(s.prefix))]
-        return max(sources, key=lambda source: len(_folder(source.prefix)), default=settings)
+        sources = [s for s in settings.sources if location.startswith(_start(s.prefix))]
+        return max(sources, key=lambda source: len(_start(source.prefix)), default=settings)
 
 
 def only_chunks(objects: Iterable[Chunk], settings: Settings) -> list[Chunk]:
@@ -77,6 +77,11 @@ def find_chunks(path: str, settings: Settings) -> list[Chunk]:
     else:
         raise StorageError(f"{path}: no such file or folder", "Check the path")
     return only_chunks((Chunk(storage, name, size) for name, size in entries), settings)
+
+
+def _start(prefix: str) -> str:
+    """A source `load` is a folder, and has no claim on `loader`. `LOAD_` is the start of names."""
+    return _absolute(prefix).removesuffix("*") if prefix.endswith(tuple("_-*")) else _folder(prefix)
 
 
 def _folder(location: str) -> str:

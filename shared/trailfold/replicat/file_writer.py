@@ -1,5 +1,7 @@
 """The File Writer's properties, as far as they say how to read its files."""
 
+import re
+
 from trailfold.config.templates import file_name_pattern, template_fields
 from trailfold.formats.metadata import CLASSIC_TEMPLATE
 from trailfold.replicat.properties import Properties, Property, boolean
@@ -34,9 +36,9 @@ def read_file_writer(gg: Properties, name: str, line: Line, group: str | None) -
     if kind in _LAYOUTS:
         out.put(given.line, (*_DELIMITED, "layout"), _LAYOUTS[kind])
         _read_delimited(options)
-        template = template or _switched_template(handler)
     elif kind in _READ:
         out.skip(given.line, "a file's content shows its format")
+    template = template or _switched_template(handler)
     keywords = _read_template(template, gg) if template else {"objectname": ""}
     if not {"objectname", "tablename"} & set(keywords):
         _read_file_name(gg, handler, group, template.line if template else line)
@@ -87,7 +89,10 @@ def _read_delimited(options: Properties) -> None:
         "line": options.carry("lineDelimiter", (*_DELIMITED, "line_delimiter")),
     }
     for (which, given), default in zip(delimiters.items(), "\x01\n", strict=True):
-        if escaped := options.take(f"{which}DelimiterEscaped"):
+        escaped = options.take(f"{which}DelimiterEscaped")
+        if escaped and re.fullmatch(r"[\w\s]*|[ -/:-@]", escaped.value):
+            out.skip(escaped.line, "ordinary text in its place cannot be told from other text")
+        elif escaped:
             meaning = given.value if given else default
             out.put(escaped.line, (*_DELIMITED, "escapes", escaped.value), meaning)
     options.carry("nullValueRepresentation", (*_DELIMITED, "null"))

@@ -8,7 +8,7 @@ from trailfold.config.patterns import TABLE_PATTERN, name_parts, unquoted
 from trailfold.replicat.statements import Statement, clauses, items
 from trailfold.replicat.translation import Line, Translation
 
-_COLUMN = re.compile(r'"[^"]+"|[^\W\d][\w$#]*')
+_COLUMN = re.compile(r'"[^"]+"|(?!NULL\Z)[^\W\d][\w$#]*', re.IGNORECASE)
 _COLUMN_LISTS = {"KEYCOLS": "key", "COLS": "keep", "COLSEXCEPT": "drop"}
 _MODES = {"INSERTALLRECORDS": "audit", "NOINSERTALLRECORDS": "current"}
 _HARMLESS = re.compile(
@@ -37,9 +37,6 @@ def qualified(name: str, catalog: str | None) -> str:
 
 def read_map(statement: Statement, catalog: str | None, out: Translation) -> Map | None:
     entry = Map(statement.line, qualified("".join(statement.words[:1]), catalog))
-    if statement.words.count("(") != statement.words.count(")"):
-        out.refuse(statement.line, "has a bracket that is never closed, or never opened")
-        return None
     for clause in clauses(statement):
         _read_clause(entry, clause, out)
     if not (TABLE_PATTERN.fullmatch(entry.source) and TABLE_PATTERN.fullmatch(entry.target)):

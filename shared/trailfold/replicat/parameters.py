@@ -22,11 +22,15 @@ _NOT_NEEDED = {
         ("GETINSERTS", "GETUPDATES", "GETDELETES", "GETTRUNCATES"), "every change is applied"
     ),
     "DISCARDFILE": "dead letters are kept in the state bucket",
-    "TARGETDB": "name the properties file on the command line",
     "the text": "it is no parameter",
 }
 _SECONDS = {"SEC": 1, "MIN": 60, "HOU": 3600}
-_EXCLUDED_SUFFIX = {"MAPEXCLUDE": "", "SCHEMAEXCLUDE": ".*", "CATALOGEXCLUDE": ".*.*"}
+_EXCLUDED_SUFFIX = {
+    "MAPEXCLUDE": "",
+    "TABLEEXCLUDE": "",
+    "SCHEMAEXCLUDE": ".*",
+    "CATALOGEXCLUDE": ".*.*",
+}
 _COUNTS = {"GROUPTRANSOPS": ("batch_changes",), "MAXTRANSOPS": ("opensearch", "max_request_rows")}
 
 
@@ -35,15 +39,18 @@ class Parameters:
 
     def __init__(self, statements: Iterable[Statement], out: Translation) -> None:
         self.group: str | None = None
+        self.properties_file = ""
         self.maps: list[Map] = []
         self.excluded: list[tuple[Line, str]] = []
         self._out = out
         self._catalog: str | None = None
         self._audit: Line | None = None
+        self._policy: str | None = None
         self._befores: Line | None = None
         readers: dict[str, Callable[[Statement], None]] = {
             "REPLICAT": self._replicat,
             "MAP": self._map,
+            "TARGETDB": self._target_db,
             "SOURCECATALOG": self._source_catalog,
             "REPERROR": self._reperror,
             "REPORTCOUNT": self._report_count,
@@ -53,7 +60,10 @@ class Parameters:
             **dict.fromkeys(_COUNTS, self._count),
         }
         for statement in statements:
-            readers.get(statement.line.name, self._other)(statement)
+            if statement.words.count("(") == statement.words.count(")"):
+                readers.get(statement.line.name, self._other)(statement)
+            else:
+                out.refuse(statement.line, "has a bracket that is never closed, or never opened")
         if self._audit and not any(entry.line > self._audit for entry in self.maps):
             out.refuse(self._audit, "stands before no MAP. Move it above those that it is for")
         if self._befores and any(entry.settings.get("mode") == "audit" for entry in self.maps):
@@ -62,10 +72,16 @@ class Parameters:
     def _replicat(self, statement: Statement) -> None:
         self.group = "".join(statement.arguments()[:1])
 
+    def _target_db(self, statement: Statement) -> None:
+        self.properties_file = "".join(statement.words[-1:]).strip("'\"")
+        self._out.skip(statement.line, "name the properties file on the command line")
+
     def _map(self, statement: Statement) -> None:
         if entry := read_map(statement, self._catalog, self._out):
             if self._audit:
                 entry.settings.setdefault("mode", "audit")
+            if self._policy:
+                entry.settings.setdefault("on_bad_row", self._policy)
             self.maps.append(entry)
 
     def _source_catalog(self, statement: Statement) -> None:
@@ -73,6 +89,8 @@ class Parameters:
 
     def _insert_all(self, statement: Statement) -> None:
         self._audit = statement.line if statement.line.name == "INSERTALLRECORDS" else None
+        if statement.words:
+            self._out.refuse(statement.line, "takes no options. Check the semicolon before it")
 
     def _get_befores(self, statement: Statement) -> None:
         self._befores = statement.line
@@ -85,8 +103,10 @@ class Parameters:
             self._out.refuse(statement.line, "has more than one name. Give each a line")
 
     def _reperror(self, statement: Statement) -> None:
+        """The first is for all tables, and a later one for the MAPs that follow it."""
         if policy := read_policy(statement, self._out):
-            self._out.put(statement.line, ("tables", "*", "on_bad_row"), policy)
+            general = self._out.section(("tables", "*")).setdefault("on_bad_row", policy)
+            self._policy = None if policy == general else policy
 
     def _count(self, statement: Statement) -> None:
         count = "".join(statement.words)
@@ -102,10 +122,9 @@ class Parameters:
         if not every:
             self._out.skip(statement.line, "it is not EVERY n SECONDS, MINUTES, HOURS or RECORDS")
         elif every[2] in _SECONDS:
-            seconds = int(every[1]) * _SECONDS[every[2]]
-            self._out.put(statement.line, ("report", "every_seconds"), seconds)
+            self._out.section(("report",))["every_seconds"] = int(every[1]) * _SECONDS[every[2]]
         else:
-            self._out.put(statement.line, ("report", "every_changes"), int(every[1]))
+            self._out.section(("report",))["every_changes"] = int(every[1])
 
     def _other(self, statement: Statement) -> None:
         line = statement.line

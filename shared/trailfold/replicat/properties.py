@@ -37,7 +37,9 @@ class Properties:
                     key = item.key.lower() if is_name else str(number)
                     if key in entries:
                         out.skip(entries[key].line, f"line {number} sets it again")
-                    entries[key] = Property(line, _unwrapped(item.value.strip(" \t")))
+                    entries[key] = Property(line, _unwrapped(item.value.strip(" \t") or item.value))
+                    if not (item.value or key.endswith("representation")):
+                        out.skip(entries.pop(key).line, "it has no value")
                 number += len(item.source.splitlines())
         except javaproperties.InvalidUEscapeError:
             raise SettingsError(

@@ -23,10 +23,10 @@ def read_search_handler(handler: Properties, line: Line) -> None:
         out.refuse(auth.line, "is neither basic nor ssl. Correct it")
 
     def urls(listed: str) -> list[str]:
-        nodes = [node.strip().rpartition("://")[2] for node in listed.split(",") if node.strip()]
+        nodes = [node.strip().rstrip("/") for node in listed.split(",") if node.strip()]
         if not nodes or "@" in listed:
             raise ValueError
-        return [f"{scheme}://{node if ':' in node else f'{node}:9200'}" for node in nodes]
+        return [_url(scheme or "http", node) for node in nodes]
 
     if not handler.carry("serverAddressList", ("opensearch", "url"), urls):
         out.refuse(line, "names a handler with no ServerAddressList. Add one")
@@ -46,12 +46,23 @@ def read_search_handler(handler: Properties, line: Line) -> None:
     _read_proxy(handler)
 
 
+def _url(scheme: str, node: str) -> str:
+    """An address that asks for TLS keeps it."""
+    if node.startswith("https://"):
+        return node
+    host = node.removeprefix("http://")
+    return f"{scheme}://{host if ':' in host else f'{host}:9200'}"
+
+
 def _read_proxy(handler: Properties) -> None:
     if not (server := handler.take("proxyServer")):
         return
     protocol, port = handler.text("proxyProtocol", "http").lower(), handler.text("proxyPort")
     url = f"{protocol}://{server.value.rpartition('://')[2]}{':' if port else ''}{port}"
-    handler.out.put(server.line, (*_PROXY, "url"), url)
+    if "@" in url:
+        handler.out.put_secret(server.line, (*_PROXY, "url"))
+    else:
+        handler.out.put(server.line, (*_PROXY, "url"), url)
     handler.carry("proxyUsername", (*_PROXY, "username"))
     handler.carry_secret("proxyPassword", (*_PROXY, "password"))
 

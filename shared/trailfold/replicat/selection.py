@@ -1,5 +1,6 @@
 """All MAP and MAPEXCLUDE statements together, as `include`, `exclude` and `tables`."""
 
+import re
 from collections.abc import Sequence
 from itertools import permutations
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from trailfold.config.patterns import (
     closest_last,
     has_wildcard,
+    matches,
     matches_table,
     name_parts,
     renamed_table,
@@ -39,7 +41,8 @@ def select_tables(
         entries = _as_written(maps, entries)
     if entries:
         out.document["include"] = list(entries)
-    if excluded:
+    # What a File Writer excludes is in no chunk, and the name may be that of another's target.
+    if excluded and not (writes_files and any(map(_renames, maps))):
         out.document["exclude"] = list(dict.fromkeys(pattern for _, pattern in excluded))
     for name, settings in entries.items():
         if settings:
@@ -80,19 +83,37 @@ def _as_written(maps: Sequence[Map], entries: dict[str, Any]) -> dict[str, Any]:
 
 
 def _check_overlap(general: Map, closer: Map, out: Translation) -> None:
-    if not _covers(general, closer):
-        return
+    """Replicat gives a table to every MAP that matches it, and here it has one target."""
     name, other = _plain(closer.source), f"the MAP on line {general.line.number}"
     same_target = (
         renamed_table(general.target, name).upper() == _plain(_target_pattern(closer)).upper()
     )
-    if _covers(closer, general):
-        if general.line < closer.line and not (same_target and general.settings == closer.settings):
+    same_mode = general.settings.get("mode", "current") == closer.settings.get("mode", "current")
+    if _covers(general, closer) and not _covers(closer, general):
+        if any(key in general.settings and key not in closer.settings for key in _INHERITED):
+            out.refuse(closer.line, f"would take on the columns or key of {other}. Narrow that one")
+        elif not (same_target or same_mode):
+            out.refuse(closer.line, f"adds a second copy to {other}. Give each a pipeline")
+        elif not same_target:
+            out.note(closer.line, f"takes the place of {other} for its tables, and adds no copy")
+    elif general.line < closer.line and _covers(general, closer) == _covers(closer, general):
+        is_same = same_target and general.settings == closer.settings
+        if _may_share_a_table(general.source, closer.source) and not is_same:
             out.refuse(closer.line, f"maps the table of {other} again. Give each a pipeline")
-    elif any(key in general.settings and key not in closer.settings for key in _INHERITED):
-        out.refuse(closer.line, f"would take on the columns or the key of {other}. Narrow that one")
-    elif not same_target:
-        out.note(closer.line, f"takes the place of {other} for its tables, and adds no second copy")
+
+
+def _may_share_a_table(one: str, other: str) -> bool:
+    def may_agree(a: str, b: str) -> bool:
+        if not (has_wildcard(a) and has_wildcard(b)):
+            return matches(a, unquoted(b)) or matches(b, unquoted(a))
+        first, second = (re.split("[*?]", unquoted(part).upper()) for part in (a, b))
+        starts, ends = (
+            sorted((first[0], second[0]), key=len),
+            sorted((first[-1], second[-1]), key=len),
+        )
+        return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
+
+    return all(map(may_agree, reversed(name_parts(one)), reversed(name_parts(other))))
 
 
 def _covers(general: Map, closer: Map) -> bool:
@@ -107,9 +128,7 @@ def _covers(general: Map, closer: Map) -> bool:
 
 
 def _renames(entry: Map) -> bool:
-    """A two-part source can match a name with a catalog, which its target then leaves out."""
-    source = _plain(entry.source)
-    return source.count(".") < 2 or _plain(_target_pattern(entry)).upper() != source.upper()
+    return _plain(_target_pattern(entry)).upper() != _plain(entry.source).upper()
 
 
 def _target_pattern(entry: Map) -> str:

@@ -12,6 +12,8 @@ _MAP_OPTIONS = re.compile(
     r"[,;(]|TARGET|KEYCOLS|COL(MAP|S|SEXCEPT)|FILTER|WHERE|SQLEXEC|EVENTACTIONS|(NO)?HANDLECOLL.*",
     re.IGNORECASE,
 )
+# No missing bracket or stray comma may swallow one of these. A column's name is followed by a sign.
+_STARTS_STATEMENT = re.compile(r"(MAP|\w+EXCLUDE|SOURCECATALOG) [^=,)].*", re.IGNORECASE)
 
 
 class Statement(NamedTuple):
@@ -31,7 +33,7 @@ def read_statements(file: str, text: str) -> Iterator[Statement]:
         (number, word)
         for number, line in enumerate(text.splitlines(), start=1)
         for word in _WORD.findall(line)
-        if not word.startswith("--")
+        if not word.startswith("--") and line.upper().split()[0] != "COMMENT"
     ]
     start = 0
     while start < len(words):
@@ -73,16 +75,23 @@ def items(clause: Statement) -> list[list[str]]:
 
 
 def _end(words: list[tuple[int, str]], start: int) -> int:
-    """A statement ends with its line, unless it plainly goes on. A MAP goes on to its semicolon."""
+    """A MAP goes on to its semicolon. Anything else ends with its line, unless it goes on."""
     is_map = words[start][1].upper() == "MAP"
-    depth = 0
-    for at in range(start, len(words) - 1):
-        (number, word), (next_number, next_word) = words[at], words[at + 1]
+    depth, line_end = 0, None
+    for at in range(start, len(words)):
+        number, word = words[at]
         depth += (word == "(") - (word == ")")
         if word == ";":
             return at + 1
-        if next_number == number or depth > 0 or word in ",&" or (is_map and at == start):
+        following = [text for _, text in words[at + 1 : at + 3]]
+        if following and words[at + 1][0] == number:
             continue
-        if not (is_map and (_MAP_OPTIONS.fullmatch(next_word) or word.upper() == "TARGET")):
-            return at + 1
-    return len(words)
+        if not following or _STARTS_STATEMENT.fullmatch(" ".join(following)):
+            break
+        goes_on = depth > 0 or word.upper() in (",", "&", "MAP", "TARGET", "PASSWORD")
+        if not (goes_on or (is_map and _MAP_OPTIONS.fullmatch(following[0]))):
+            # Where a MAP with no semicolon ends.
+            line_end = line_end or at + 1
+            if not is_map:
+                break
+    return line_end or at + 1

@@ -1,9 +1,11 @@
 """From a Replicat's files to settings that give the same data, or to the lines that prevent it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 
-from trailfold.config.load import read_text, validated
+from trailfold.config.load import validated
+from trailfold.config.secrets import read_place
 from trailfold.errors import SettingsError
 from trailfold.replicat.file_writer import read_file_writer
 from trailfold.replicat.parameters import Parameters
@@ -15,6 +17,7 @@ from trailfold.replicat.translation import Translation
 from trailfold.replicat.warehouse_handlers import read_aidp_handler, read_bigquery_handler
 
 _FILE_WRITER = "filewriter"
+_SEARCH = {"opensearch", "elasticsearch"}
 _PROPERTY = re.compile(r"^\s*(gg|goldengate|javawriter)\.[\w.-]+\s*[=:]", re.MULTILINE | re.I)
 _REWRITES_DATA = re.compile(r"(content|schema)replaceregex\d*|format\.timestamp.*")
 
@@ -22,7 +25,7 @@ _REWRITES_DATA = re.compile(r"(content|schema)replaceregex\d*|format\.timestamp.
 def translate(files: Sequence[str]) -> Translation:
     """For at most one parameter file, and any number of properties files."""
     out = Translation()
-    texts = {file: read_text(file) for file in files}
+    texts = {file: _read(file) for file in files}
     scripts = [file for file, text in texts.items() if _holds_parameters(file, text)]
     if len(scripts) > 1:
         raise SettingsError(
@@ -32,20 +35,54 @@ def translate(files: Sequence[str]) -> Translation:
     parameters = Parameters(
         (s for file in scripts for s in read_statements(file, texts[file])), out
     )
-    handlers = set()
-    for file, text in texts.items():
-        if file not in scripts:
-            handlers |= _read_properties(Properties.read(file, text, out), parameters.group)
+    by_file = {
+        file: _read_properties(Properties.read(file, text, out), parameters.group)
+        for file, text in texts.items()
+        if file not in scripts
+    }
+    handlers = {kind for kinds in by_file.values() for kind in kinds}
+    origin = ", ".join(files)
     if not (parameters.maps or handlers or out.refusals):
+        raise SettingsError(f"{origin}: no MAP and no handler", "Give a .prm and a .properties")
+    if "mode" in out.document.get("tables", {}).get("*", {}) and handlers & _SEARCH:
         raise SettingsError(
-            f"{', '.join(files)}: no MAP and no handler", "Give a Replicat's .prm and .properties"
+            f"{origin}: auditLogMode would make audit logs of the indexes too",
+            "Import each of the two handlers as a pipeline of its own",
         )
-    select_tables(
-        parameters.maps, parameters.excluded, out, writes_files=handlers == {_FILE_WRITER}
-    )
+    writes_files = bool(parameters.maps) and _writes_files(scripts[0], parameters, by_file)
+    select_tables(parameters.maps, parameters.excluded, out, writes_files=writes_files)
+    if re.search("[\ufffd\ud800-\udfff]", out.toml()):
+        raise SettingsError(f"{origin}: a name or a value is not UTF-8", "Save the files as UTF-8")
     if not out.refusals:
-        validated(out.document, ", ".join(files))
+        validated(out.document, origin)
     return out
+
+
+def _read(file: str) -> str:
+    """These files are often in Latin-1, which does no harm while it is only in comments."""
+    text = read_place(file).decode("utf-8-sig", "replace")
+    if "\0" in text:
+        raise SettingsError(f"{file}: not UTF-8 text", "Save it as UTF-8")
+    return text
+
+
+def _writes_files(script: str, parameters: Parameters, handlers: Mapping[str, set[str]]) -> bool:
+    """Whether the parameter file is the File Writer's, and not that of a handler after it."""
+    answers = {kinds == {_FILE_WRITER} for kinds in handlers.values() if kinds}
+    if len(answers) > 1:
+        names = (parameters.properties_file,) if parameters.properties_file else ()
+        stems = {PurePath(name).stem.upper() for name in names or (script, parameters.group or "")}
+        answers = {
+            kinds == {_FILE_WRITER}
+            for file, kinds in handlers.items()
+            if PurePath(file).stem.upper() in stems
+        }
+        if len(answers) != 1:
+            raise SettingsError(
+                f"{script} can be the File Writer's or the other handler's",
+                "Give its own properties file the same name, apart from the extension",
+            )
+    return answers == {True}
 
 
 def _holds_parameters(file: str, text: str) -> bool:
@@ -73,7 +110,7 @@ def _read_properties(properties: Properties, group: str | None) -> set[str]:
         kinds.add(kind := given.value.lower())
         if kind == _FILE_WRITER:
             read_file_writer(gg, name, given.line, group)
-        elif kind in ("opensearch", "elasticsearch"):
+        elif kind in _SEARCH:
             read_search_handler(gg.under(f"handler.{name}"), given.line)
         elif kind == "aidp":
             read_aidp_handler(gg, given.line)

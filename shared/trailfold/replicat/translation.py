@@ -52,8 +52,8 @@ class Translation:
     def refuse_change(self, line: Line) -> None:
         self.refuse(
             line,
-            "would change the data, and trailfold has nothing like it. Let the File Writer's "
-            "Replicat do it, and import a copy of this file without it",
+            "would change the data, and trailfold has nothing like it. Leave it to the File "
+            "Writer's Replicat, and import a copy of this file without it",
         )
 
     def messages(self) -> list[str]:

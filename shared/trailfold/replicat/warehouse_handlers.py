@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from trailfold.config.table import AUDIT_KEYWORDS
-from trailfold.config.templates import template_fields
+from trailfold.config.table import require_audit_columns
 from trailfold.replicat.properties import Properties, boolean
 from trailfold.replicat.translation import Line
 
@@ -16,7 +15,7 @@ _NO_ENGINE = (
     "stages changes for {0}, but this release has no engine for {0}. "
     "`trailfold merge --warehouse DIR` merges them with the embedded one"
 )
-_SECRET_IN_URL = re.compile(r"(pwd|pass\w*|secret|token)\s*=", re.IGNORECASE)
+_SECRET_IN_URL = re.compile(r"(pwd|pass\w*|secret|token)\s*=|//[^/;]*@", re.IGNORECASE)
 
 
 def _amount(units: Mapping[str, float], text: str) -> float:
@@ -83,12 +82,6 @@ def read_bigquery_handler(handler: Properties, line: Line) -> None:
         elif key_updates.value.lower() != "delete-insert":
             out.skip(key_updates.line, "a key change is always a delete and an insert")
     if template := handler.take("metaColumnsTemplate"):
-        handler.carry_taken(template, (*_ALL_TABLES, "audit_columns"), _audit_columns)
+        handler.carry_taken(template, (*_ALL_TABLES, "audit_columns"), require_audit_columns)
         if not is_audit:
             out.note(template.line, "adds columns only to tables that are audit logs")
-
-
-def _audit_columns(template: str) -> str:
-    if set(template_fields(template)) - set(AUDIT_KEYWORDS):
-        raise ValueError
-    return template
