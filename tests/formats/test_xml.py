@@ -60,7 +60,6 @@ def test_text_may_be_escaped_in_place_of_cdata_and_tokens_are_no_columns():
         (operation("<after nil='true'/>"), "attribute other than"),
         (operation("<after><b>secret</b></after>"), "markup"),
         (operation("<after>1</after>").replace("col", "field"), "other than <col>"),
-        (operation('<after><character code="55296"/></after>'), "markup"),
         ("<all>" + operation("<after>1</after>"), "never ends"),
         (operation("secret"), "outside <before> and <after>"),
         (operation("<after>secret</before>"), "mismatched tag"),

@@ -35,11 +35,11 @@ _WRAPPER = re.compile(
 _LONGEST_TAG = 4096
 
 # GoldenGate writes any character into CDATA. XML forbids most controls, and reads CR as LF.
-_UNSAFE = rb"[\x00-\x08\x0b-\x1f]|\xef\xbf[\xbe\xbf]"
+_UNSAFE = re.compile(rb"[\x00-\x08\x0b-\x1f]|\xef\xbf[\xbe\xbf]")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n"))
 _INDENTED_CDATA = re.compile(rb"(?:(?<=>)\s+)?%b(?:\s+(?=<))?" % _CDATA)
-# Under a name that no file has.
-_CHARACTER = f"character-{uuid4().hex}"
+# Such text passes the parser in an element whose name no file has.
+_AS_HEX = f"hex-{uuid4().hex}"
 _CLASSIC_NAMES = {"type": "op_type", "ts": "op_ts"}
 _NULL_ATTRIBUTES = {"isnull", "null"}
 
@@ -83,8 +83,7 @@ def _run(stretch: Stretch, template: str | None) -> Run:
         starts.append(found.start(1))
         end = found.end()
         try:
-            document = _INDENTED_CDATA.sub(_protected, found[1]) if needs_care else found[1]
-            records.append(_record(_parse(document), template))
+            records.append(_record(_parse(found[1], needs_care), template))
         except ChunkError as error:
             raise error.at(stretch.place(starts[-1])) from None
     if (end := _after_gap(text, end)) < len(text):
@@ -100,16 +99,15 @@ def _needs_care(text: bytes) -> bool:
 
 
 def _protected(cdata: re.Match[bytes]) -> bytes:
-    def as_element(unsafe: re.Match[bytes]) -> bytes:
-        return f']]><{_CHARACTER} code="{ord(unsafe[0].decode())}"/><![CDATA['.encode()
+    if not _UNSAFE.search(cdata[1]):
+        return b"<![CDATA[%b]]>" % cdata[1]
+    return f"<{_AS_HEX}>{cdata[1].hex()}</{_AS_HEX}>".encode()
 
-    return b"<![CDATA[%b]]>" % re.sub(_UNSAFE, as_element, cdata[1])
 
-
-def _parse(document: bytes) -> Element:
+def _parse(document: bytes, needs_care: bool) -> Element:
     try:
         document.decode()
-        return fromstring(document)
+        return fromstring(_INDENTED_CDATA.sub(_protected, document) if needs_care else document)
     except UnicodeDecodeError:
         raise wrong_encoding() from None
     except ParseError as error:
@@ -150,10 +148,10 @@ def _value(column: str, image: Element) -> str | None:
         raise _strange(f"{column} has an attribute other than missing or isNull, true or false")
     if any(flags.get(name) == "true" for name in _NULL_ATTRIBUTES):
         return None
-    if any(child.tag != _CHARACTER for child in image):
+    if any(child.tag != _AS_HEX for child in image):
         raise _strange(f"the value of {column} is markup outside of CDATA")
-    characters = (chr(int(c.attrib["code"])) + (c.tail or "") for c in image)
-    return (image.text or "") + "".join(characters)
+    rest = (bytes.fromhex(child.text or "").decode() + (child.tail or "") for child in image)
+    return (image.text or "") + "".join(rest)
 
 
 def _strange(cause: str) -> ChunkError:
