@@ -37,7 +37,6 @@ def _run_commands(url: str, folder: Path, orders: int, format_: str) -> tuple[in
     # One file, so that memory shows whether a chunk is streamed.
     changes = write_chunks(chunks, orders, format_, chunk_changes=5 * orders)
     commands: dict[str, tuple[str | Path, ...]] = {
-        "inspect": ("inspect", chunks),
         "apply to search": ("apply", chunks, "--opensearch", url, "--state", folder / "state"),
         "apply to stage": ("apply", chunks, "--warehouse", warehouse),
         "merge": ("merge", "--warehouse", warehouse),

@@ -70,6 +70,13 @@ def test_a_double_key_that_has_lost_digits_is_a_dead_letter(warehouse):
     assert ["double too large" in letter["reason"] for letter in warehouse.letters()] == [True] * 2
 
 
+def test_a_column_that_is_dropped_or_renamed_later_is_not_missed_in_a_key_change(warehouse):
+    warehouse.apply([insert(1, 1, A=1, B=2)])
+    warehouse.configure(drop=("A",), rename={"B": "C"})
+    warehouse.apply([move(2, 1, 2, A=1, B=2)])
+    assert warehouse.letters() == []
+
+
 def test_identical_rows_of_a_table_without_a_key_are_listed(warehouse):
     warehouse.apply([pair("I", 1, 1, 2), pair("I", 2, 1, 2)])
     assert ["this row twice" in letter["reason"] for letter in warehouse.letters()] == [True]

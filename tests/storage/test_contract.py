@@ -88,6 +88,7 @@ def test_a_path_finds_one_chunk_or_all_under_it_but_nothing_of_ours(storage, roo
         return [chunk.location for chunk in find_chunks(f"{root}/{path}", settings)]
 
     assert found("in") == found("in/") == [f"{root}/in/1", f"{root}/in/2"]
+    assert found("in/3.tmp") == []
     assert found("in/2") == [f"{root}/in/2"]
 
 

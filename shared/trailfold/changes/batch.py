@@ -38,6 +38,7 @@ class Batch:
         self.key: tuple[str, ...] = ()
         self.types: dict[str, ColumnType] = {}
         self.declared_type = table.declared_type
+        self.is_left_out = table.is_left_out
         self.id_form = table.id_form
         self.holds = table.holds
         self.columns: dict[str, Position] = {}

@@ -27,6 +27,8 @@ class Table(Struct, frozen=True, eq=False):
     """From the chunk's schema, which the text formats lack."""
     declared_type: Callable[[str], ColumnType | None] = lambda _column: None
     """By the user, whose word counts above the chunk's."""
+    is_left_out: Callable[[str], bool] = lambda _column: False
+    """Whether the settings keep a column of this name from the targets."""
     id_form: str = ""
     holds: bool = False
     """Whether a dead letter stops the table."""

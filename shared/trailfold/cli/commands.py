@@ -137,7 +137,10 @@ COMMANDS: dict[str, Callable[[Namespace], Exit]] = {
 def _chunks(arguments: Namespace, settings: Settings) -> list[Chunk]:
     chunks = [chunk for path in arguments.paths for chunk in find_chunks(path, settings)]
     if not chunks:
-        raise StorageError(f"{', '.join(arguments.paths)}: no chunks", "Check the path")
+        raise StorageError(
+            f"{', '.join(arguments.paths)}: no chunks",
+            "Check the path. Names that end in .tmp are skipped",
+        )
     return chunks
 
 

@@ -70,6 +70,11 @@ class TableSettings(Section):
 
         return None if is_among(self.drop) or (self.keep and not is_among(self.keep)) else name
 
+    def is_left_out(self, column: str) -> bool:
+        """Whether no change can bring a column of this name to the targets."""
+        sources = (column, *map(unquoted, self.rename))
+        return column not in map(self.new_name, sources)
+
     def in_target(self, typed: str) -> str:
         """A column that the user has named by its old or its new name, by its new one."""
         if any(matches(typed, unquoted(new)) for new in self.rename.values()):

@@ -71,6 +71,7 @@ class TableMap:
                 key,
                 self.columns.types,
                 self.columns.declared_type,
+                self._settings.is_left_out,
                 self._id_form(key) if key and self._settings.id else "",
                 holds=self._settings.on_bad_row == "hold",
             )

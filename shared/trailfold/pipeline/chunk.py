@@ -11,7 +11,7 @@ from trailfold.errors import ChunkError, StorageError
 from trailfold.formats.detect import read_runs
 from trailfold.formats.origin import Origin
 from trailfold.mapping.interpreter import Block, Interpreter
-from trailfold.storage.base import Storage
+from trailfold.storage.base import Entry, Storage
 from trailfold.storage.layout import STATE_PREFIXES
 from trailfold.storage.locations import open_storage
 from trailfold.storage.object_file import ObjectFile
@@ -68,12 +68,13 @@ def find_chunks(path: str, settings: Settings) -> list[Chunk]:
         entries = list(storage.entries(""))
         parent, _, name = path.rpartition("/")
         if not entries and name and "://" in parent:
-            return [Chunk(open_storage(parent), name)]
+            storage, entries = open_storage(parent), [Entry(name, 0)]
     elif (local := Path(path)).is_dir():
         storage = open_storage(path)
         entries = list(storage.entries(""))
     elif local.exists():
-        return [Chunk(open_storage(str(local.parent)), local.name, local.stat().st_size)]
+        storage = open_storage(str(local.parent))
+        entries = [Entry(local.name, local.stat().st_size)]
     else:
         raise StorageError(f"{path}: no such file or folder", "Check the path")
     return only_chunks((Chunk(storage, name, size) for name, size in entries), settings)

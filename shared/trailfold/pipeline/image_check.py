@@ -64,14 +64,14 @@ def check_images(
 
     record = SharedRecord(state, f"{history}columns.json", KnownColumns)
     known = record.update(lambda latest: latest.learn(batch))
-    store_letters(_incomplete(batch.table, own, known))
+    store_letters(_incomplete(batch, own, known))
     if known.unchecked_from is None:
         return
 
     for name, _ in state.entries(prefix):
         if name.removeprefix(prefix) > known.unchecked_from and (stored := state.read(name)):
             recorded = decode_record(stored.data, KeyChanges, state.location(name))
-            store_letters(_incomplete(batch.table, recorded.changes, known))
+            store_letters(_incomplete(batch, recorded.changes, known))
 
     def checked(latest: KnownColumns) -> None:
         if latest.since == known.since:
@@ -88,19 +88,23 @@ def _surviving(batch: Batch) -> Iterator[KeyChange]:
             yield KeyChange(change.key, change.position, change.chunk, tuple(row.values))
 
 
-def _incomplete(table: str, changes: Iterable[KeyChange], known: KnownColumns) -> list[DeadLetter]:
+def _incomplete(
+    batch: Batch, changes: Iterable[KeyChange], known: KnownColumns
+) -> list[DeadLetter]:
     letters = []
     for change in changes:
         lacking = [
             column
             for column in known.since
-            if column not in change.columns and known.existed_from(column) < change.position
+            if column not in change.columns
+            and known.existed_from(column) < change.position
+            and not batch.is_left_out(column)
         ]
         if lacking:
             letters.append(
                 DeadLetter(
                     target=ALL_TARGETS,
-                    table=table,
+                    table=batch.table,
                     key=change.key,
                     chunk=change.chunk,
                     epoch=epoch_of(change.position),
