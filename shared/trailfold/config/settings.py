@@ -54,12 +54,15 @@ class Settings(Source):
 
     def catalogs_for(self, table: str) -> set[str]:
         """Those under which the settings have a table whose name lacks its own."""
-        entries = [name_parts(p) for p in self.tables if matches_table(p, table)]
+        entries = map(name_parts, self._entries_for(table))
         named = (parts[0] for parts in entries if len(parts) == 3 > len(table.split(".")))
         return {unquoted(catalog).upper() for catalog in named if not has_wildcard(catalog)}
 
     def table(self, name: str) -> TableSettings:
-        matching = closest_last((p for p in self.tables if matches_table(p, name)), name)
+        matching = closest_last(self._entries_for(name), name)
         return reduce(
             TableSettings.overlaid, map(self.tables.__getitem__, matching), TableSettings()
         )
+
+    def _entries_for(self, table: str) -> list[str]:
+        return [pattern for pattern in self.tables if matches_table(pattern, table)]

@@ -1,5 +1,6 @@
 """Settings that say what becomes of one source table."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -80,6 +81,12 @@ class TableSettings(Section):
         if any(matches(typed, unquoted(new)) for new in self.rename.values()):
             return typed
         return look_up(self.rename, unquoted(typed)) or typed
+
+    def spelling(self, typed: str, columns: Sequence[str]) -> str | None:
+        """Among columns under their new names, the one that the user means by `typed`."""
+        wanted = self.in_target(typed)
+        found = [column for column in columns if matches(wanted, column)]
+        return wanted if wanted in found else next(iter(found), None)
 
     def declared_type(self, column: str) -> ColumnType | None:
         """Of a column under its new name."""

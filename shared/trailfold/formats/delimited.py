@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from trailfold.changes.change import Op
-from trailfold.config.patterns import matches, unquoted
+from trailfold.config.patterns import unquoted
 from trailfold.config.table import ALL_COLUMNS, TableSettings
 from trailfold.config.templates import template_fields
 from trailfold.errors import ChunkError
@@ -19,15 +19,10 @@ from trailfold.formats.delimited_layout import (
     possible_layouts,
 )
 from trailfold.formats.limits import UPLOAD_AGAIN
-from trailfold.formats.metadata import find_metadata, record_reader
+from trailfold.formats.metadata import DELIMITED_TEMPLATE, find_metadata, record_reader
 from trailfold.formats.origin import Origin
 from trailfold.formats.records import UNTYPED, UNTYPED_AMBIGUOUS, Record, Run
 from trailfold.formats.text import BOM, Stretch, stretches, wrong_encoding
-
-_CLASSIC_TEMPLATE = (
-    "${optype[op_type]},${objectname[table]},${timestamp[op_ts]},${currenttimestamp[current_ts]},"
-    "${position[pos]}"
-)
 
 
 class _Table(NamedTuple):
@@ -65,7 +60,7 @@ class _Reader:
         """None for a table that is not selected."""
 
     def _use_metadata(self, names: tuple[str, ...] | None) -> None:
-        self._metadata = names or tuple(template_fields(_CLASSIC_TEMPLATE).values())
+        self._metadata = names or tuple(template_fields(DELIMITED_TEMPLATE).values())
         self._read_metadata = record_reader(self._metadata, self._origin.format.metadata)
         self._layouts = possible_layouts(self._settings, may_have_tokens=names is None)
 
@@ -182,7 +177,7 @@ class _Reader:
 
 def _holds_key(settings: TableSettings, key: Sequence[str], names: list[str]) -> bool:
     renamed = [settings.new_name(name) or name for name in names]
-    return all(any(matches(settings.in_target(c), name) for name in renamed) for c in key)
+    return all(settings.spelling(column, renamed) for column in key)
 
 
 def _require_no_quoted(fields: list[str]) -> None:
@@ -198,6 +193,6 @@ def _no_metadata() -> ChunkError:
         "the line does not start with op type, table, op_ts, current_ts and pos, or with the "
         "fields of `format.metadata`. It may go on from a value with a line break",
         "For such values, set `quote` or `escapes` under [format.delimited]. Otherwise set "
-        f"gg.handler.<name>.format.metaColumnsTemplate={_CLASSIC_TEMPLATE}, or copy the File "
+        f"gg.handler.<name>.format.metaColumnsTemplate={DELIMITED_TEMPLATE}, or copy the File "
         "Writer's own template to `format.metadata`",
     )

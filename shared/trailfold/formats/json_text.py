@@ -55,11 +55,11 @@ def read_json(start: bytes, pieces: Iterator[bytes], origin: Origin) -> Iterator
     reader = _Reader(start, origin)
     for stretch in stretches(pieces, reader.whole):
         try:
-            runs = [reader.run(stretch)]
+            run = reader.run(stretch)
         except (ChunkError, *_DECODE_ERRORS):
             yield from reader.record_by_record(stretch)
         else:
-            yield from runs
+            yield run
 
 
 class _Reader:

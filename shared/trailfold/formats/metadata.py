@@ -14,6 +14,10 @@ CLASSIC_TEMPLATE = (
     "${objectname[table]},${optype[op_type]},${timestamp[op_ts]},${currenttimestamp[current_ts]},"
     "${position[pos]},${primarykeycolumns[primary_keys]}"
 )
+DELIMITED_TEMPLATE = (
+    "${optype[op_type]},${objectname[table]},${timestamp[op_ts]},${currenttimestamp[current_ts]},"
+    "${position[pos]}"
+)
 RESTORE_METADATA = (
     f"Set gg.handler.<name>.format.metaColumnsTemplate={CLASSIC_TEMPLATE}, or, if the File Writer "
     "has a template with other names, copy it to `format.metadata`"

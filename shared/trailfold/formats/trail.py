@@ -5,12 +5,13 @@ from functools import lru_cache, partial
 from io import BufferedIOBase
 from struct import Struct
 
+from trailfold.changes.types import ColumnType
 from trailfold.changes.values import Image
 from trailfold.errors import ChunkError
 from trailfold.formats import limits
 from trailfold.formats.metadata import micros_text, trail_pos
 from trailfold.formats.origin import Origin
-from trailfold.formats.records import UNTYPED, Record, Run, Shape
+from trailfold.formats.records import Record, Run, Shape
 from trailfold.formats.trail_tables import TrailTable
 from trailfold.formats.trail_tokens import (
     damaged,
@@ -63,7 +64,11 @@ class _Reader:
                 f"the database's character set is number {self._header.charset}, and not UTF-8",
                 "Name it in `format.encoding`",
             )
-        self.shape = UNTYPED
+        ops = origin.format.op_types
+        self._letters = {_DELETE: ops.delete, _INSERT: ops.insert, _TRUNCATE: ops.truncate}
+        self._letters |= dict.fromkeys((*_UPDATES, *_BEFORE_LENGTH_BYTES), ops.update)
+        self._types: dict[str, dict[str, ColumnType]] = {}
+        self.shape = Shape(types_of=self._types.__getitem__)
         self._tables: dict[int, TrailTable | str] = {}
         """By number. Of a table that is not selected, only the name is read."""
         self._before: tuple[TrailTable, Image] | None = None
@@ -78,16 +83,14 @@ class _Reader:
         if op == _METADATA and not continued:
             self._define(kind, defined, header[_HEADER.size :], data)
             return None
-        if op not in (_DELETE, _INSERT, _TRUNCATE, *_UPDATES, *_BEFORE_LENGTH_BYTES):
+        if op not in self._letters:
             raise unverified(f"op type {op}" + (f" ({_KNOWN_AS[op]})" if op in _KNOWN_AS else ""))
 
         table = self._tables.get(int.from_bytes(header[_HEADER.size :]))
         if table is None:
             raise damaged("the record, whose table has no definition,")
-        ops = self._origin.format.op_types
-        letter = {_DELETE: ops.delete, _INSERT: ops.insert, _TRUNCATE: ops.truncate}
         pos = trail_pos(self._header.file_number, offset)
-        record = Record(None, letter.get(op, ops.update), _commit_time(time), pos)
+        record = Record(None, self._letters[op], _commit_time(time), pos)
         if isinstance(table, str):
             record.table = table
             return record
@@ -126,13 +129,15 @@ class _Reader:
         except ValueError:
             raise damaged("a table's name") from None
         settings, encoding = self._origin.settings, self._origin.format.encoding or "utf-8"
-        self._tables[number] = (
-            TrailTable(name, data, encoding, settings.table(name))
-            if settings.selects(name)
-            else name
-        )
-        types = {t.name: t.types for t in self._tables.values() if isinstance(t, TrailTable)}
-        self.shape = Shape(types_of=types.__getitem__)
+        if not settings.selects(name):
+            self._tables[number] = name
+            return
+        table = self._tables[number] = TrailTable(name, data, encoding, settings.table(name))
+        # Only a table that is defined anew needs a new shape: earlier records keep their types.
+        if name in self._types:
+            self._types = dict(self._types)
+            self.shape = Shape(types_of=self._types.__getitem__)
+        self._types[name] = table.types
 
 
 @lru_cache(maxsize=1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trailfold.errors import ChunkError
 from trailfold.formats.limits import UPLOAD_AGAIN
 
-_LONG_LENGTH = 0x40
+_LONG_LENGTH = b"\x40"
 _NO_VALUE = 0xFF
 _FORMAT_12_2 = 5
 _RELEASES = {6: "12.3"}
@@ -38,7 +38,7 @@ def tokens(data: bytes) -> dict[int, bytes]:
     found, at = {}, 0
     while at < len(data):
         flags = data[at + 1 : at + 2]
-        start = at + (6 if flags == bytes([_LONG_LENGTH]) else 4)
+        start = at + (6 if flags == _LONG_LENGTH else 4)
         end = start + int.from_bytes(data[at + 2 : start])
         if end > len(data) or data[at] in found:
             raise damaged("a token")

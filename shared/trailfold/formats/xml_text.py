@@ -17,27 +17,23 @@ from trailfold.formats.origin import Origin
 from trailfold.formats.records import UNTYPED, Record, Run
 from trailfold.formats.text import BOM, Stretch, stretches, wrong_encoding
 
-_CDATA = rb"<!\[CDATA\[((?:[^\]]++|\](?!\]>))*+)\]\]>"
+_IN_CDATA = rb"(?:[^\]]++|\](?!\]>))*+"
+_ASIDE = rb"\s++|%b|<\?[^>]*+>|<!--.*?-->" % BOM
 # Between documents: prologs, comments, and the element in which people wrap them all.
-_GAP = (
-    rb"(?:\s++|%b|<\?[^>]*+>|<!--.*?-->|</?(?!operation[\s>/]|col[\s>])\w++(?:\s[^<>]*+)?>)*+" % BOM
-)
+_GAP = rb"(?:%b|</?(?!operation[\s>/]|col[\s>])\w++(?:\s[^<>]*+)?>)*+" % _ASIDE
 _OPERATION = (
     rb"<operation\s[^<>]*/>|<operation[\s>]"
-    rb"(?:[^<]++|<(?!/?operation[\s>]|!\[CDATA\[)|%b)*+</operation\s*>"
-    % _CDATA.replace(b"((", b"(?:(")
+    rb"(?:[^<]++|<(?!/?operation[\s>]|!\[CDATA\[)|<!\[CDATA\[%b\]\]>)*+</operation\s*>" % _IN_CDATA
 )
 _NEXT_OPERATION = re.compile(rb"%b(%b)" % (_GAP, _OPERATION), re.DOTALL)
 _SKIP_GAP = re.compile(_GAP, re.DOTALL)
-_WRAPPER = re.compile(
-    rb"(?:\s++|%b|<\?[^>]*+>|<!--.*?-->)*+<(?!operation[\s>/])(\w++)[^<>/]*+>" % BOM, re.DOTALL
-)
+_WRAPPER = re.compile(rb"(?:%b)*+<(?!operation[\s>/])(\w++)[^<>/]*+>" % _ASIDE, re.DOTALL)
 _LONGEST_TAG = 4096
 
 # GoldenGate writes any character into CDATA. XML forbids most controls, and reads CR as LF.
 _UNSAFE = re.compile(rb"[\x00-\x08\x0b-\x1f]|\xef\xbf[\xbe\xbf]")
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n"))
-_INDENTED_CDATA = re.compile(rb"(?:(?<=>)\s+)?%b(?:\s+(?=<))?" % _CDATA)
+_INDENTED_CDATA = re.compile(rb"(?:(?<=>)\s+)?<!\[CDATA\[(%b)\]\]>(?:\s+(?=<))?" % _IN_CDATA)
 # Such text passes the parser in an element whose name no file has.
 _AS_HEX = f"hex-{uuid4().hex}"
 _CLASSIC_NAMES = {"type": "op_type", "ts": "op_ts"}

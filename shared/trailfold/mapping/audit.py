@@ -41,8 +41,8 @@ class AuditLog:
         if change.op is not Op.UPDATE:
             yield self._entry(change, change.op, before or after)
             return
-        key = change.table.key
-        old_key = {c: (after | before)[c] for c in key if c in before or c in after}
+        old = after | before
+        old_key = {column: old[column] for column in change.table.key if column in old}
         after = old_key | after
         if self._row_key(change, old_key) == self._row_key(change, {c: after[c] for c in old_key}):
             yield self._entry(change, Op.UPDATE, after)

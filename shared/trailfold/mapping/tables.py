@@ -79,7 +79,7 @@ class TableMap:
 
     def _id_form(self, key: tuple[str, ...]) -> str:
         form = IdForm(self._settings.id or "")
-        names = {typed: self._spelling(typed, key) for typed in form.columns}
+        names = {typed: self._settings.spelling(typed, key) for typed in form.columns}
         if set(names.values()) != set(key):
             raise ChunkError(
                 f"the `id` of {self._source_name} is not made of exactly its key, {', '.join(key)}",
@@ -96,7 +96,7 @@ class TableMap:
         return name
 
     def _find(self, typed: Sequence[str], columns: Sequence[str]) -> tuple[str, ...]:
-        found = [self._spelling(name, columns) for name in typed]
+        found = [self._settings.spelling(name, columns) for name in typed]
         if not all(found):
             raise ChunkError(
                 f"the key given for {self._source_name} is ({', '.join(typed)}), "
@@ -104,12 +104,6 @@ class TableMap:
                 "Correct --key or the table's `key` setting, and drop none of its columns",
             )
         return tuple(dict.fromkeys(name for name in found if name))
-
-    def _spelling(self, typed: str, columns: Sequence[str]) -> str | None:
-        """The record's spelling of a column that the user typed."""
-        wanted = self._settings.in_target(typed)
-        found = [column for column in columns if matches(wanted, column)]
-        return wanted if wanted in found else next(iter(found), None)
 
 
 @cache

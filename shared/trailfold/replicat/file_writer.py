@@ -3,7 +3,7 @@
 import re
 
 from trailfold.config.templates import file_name_pattern, template_fields
-from trailfold.formats.metadata import CLASSIC_TEMPLATE
+from trailfold.formats.metadata import CLASSIC_TEMPLATE, DELIMITED_TEMPLATE
 from trailfold.replicat.properties import Properties, Property, boolean
 from trailfold.replicat.translation import Line
 
@@ -12,13 +12,8 @@ _DELIMITED = ("format", "delimited")
 _LAYOUTS = {"delimitedtext": "row", "delimitedtext_op": "operation"}
 _FLAT = ("delimitedtext", "json_row", "avro_row_ocf")
 _READ = {*_FLAT, *_LAYOUTS, "json", "xml", "avro_op_ocf"}
-_SWITCHED_METADATA = {
-    "includeOpType": "${optype[op_type]}",
-    "includeTableName": "${objectname[table]}",
-    "includeOpTimestamp": "${timestamp[op_ts]}",
-    "includeCurrentTimestamp": "${currenttimestamp[current_ts]}",
-    "includePosition": "${position[pos]}",
-}
+_SWITCHES = ("OpType", "TableName", "OpTimestamp", "CurrentTimestamp", "Position")
+_SWITCHED_METADATA = dict(zip(_SWITCHES, DELIMITED_TEMPLATE.split(","), strict=True))
 _SHOWN_BY_FILES = (
     "prettyPrint|treatAllColumnsAsStrings|includePrimaryKeys|iso8601Format"
     "|enableDecimalLogicalType|enableTimestampLogicalType|mapLargeNumbersAsStrings|includeProlog"
@@ -72,7 +67,9 @@ def _read_template(template: Property, gg: Properties) -> dict[str, str]:
 
 def _switched_template(handler: Properties) -> Property | None:
     """Older releases have a switch for each field in place of a template."""
-    switches = {field: handler.take(f"format.{name}") for name, field in _SWITCHED_METADATA.items()}
+    switches = {
+        field: handler.take(f"format.include{name}") for name, field in _SWITCHED_METADATA.items()
+    }
     off = {field: s for field, s in switches.items() if s and s.value.lower() == "false"}
     if not off:
         return None

@@ -67,7 +67,7 @@ def _read(data: bytes, password: str | None, key_password: str | None) -> Store:
             list(map(x509.load_der_x509_certificate, chain)),
         )
     if b"-----BEGIN" in data:
-        has_key = key_password is not None and b"PRIVATE KEY-----" in data
+        has_key = b"PRIVATE KEY-----" in data
         lock = (key_password or "").encode() if re.search(b"[ ,]ENCRYPTED", data) else None
         return Store(
             serialization.load_pem_private_key(data, lock) if has_key else None,
