@@ -3,12 +3,15 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test bench pins clean
+# The provider's arguments, which the tests read as data. Pulumi itself is not needed.
+PROVIDER_SCHEMA := pulumi-oci==5.5.0
+
+.PHONY: demo test bench layer image stack pins clean
 
 demo: $(VENV)/.local
 	$(BIN)/trailfold demo
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/.provider
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -18,6 +21,16 @@ bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.orders
 	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.formats
+	$(BIN)/python -m benchmarks.functions
+
+# dist/layer and dist/image, each for Arm and x86. Neither needs Docker.
+layer image: $(VENV)/.local
+	$(BIN)/python -m infra.build $@
+
+# For OCI Resource Manager.
+stack:
+	mkdir -p dist && rm -f dist/stack.zip
+	cd infra && $(PYTHON) -m zipfile --create ../dist/stack.zip *.tf schema.yaml
 
 # Pins the newest versions that pyproject.toml allows.
 pins: clean $(BIN)/pip
@@ -29,6 +42,10 @@ clean:
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.provider: Makefile | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps $(PROVIDER_SCHEMA)
+	touch $@
 
 $(VENV)/.local $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing trailfold[$*] into $(VENV)..."

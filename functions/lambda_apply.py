@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from aws_lambda_powertools.utilities.typing import LambdaContext
-
-from trailfold.cloud.aws import handle_apply, logger
+from trailfold.cloud.aws import Context, handle_apply
 
 
-@logger.inject_lambda_context
-def handler(event: dict[str, Any], _context: LambdaContext) -> dict[str, Any]:
-    return handle_apply(event)
+def handler(event: dict[str, Any], context: Context) -> dict[str, Any]:
+    return handle_apply(event, context)

@@ -1,10 +1,7 @@
-"""AWS Lambda: merge what is staged, on a schedule."""
+"""AWS Lambda: sweep for lost events and merge what is staged, on a schedule."""
 
-from aws_lambda_powertools.utilities.typing import LambdaContext
-
-from trailfold.cloud.aws import handle_merge, logger
+from trailfold.cloud.aws import Context, handle_merge
 
 
-@logger.inject_lambda_context
-def handler(_event: object, _context: LambdaContext) -> dict[str, int]:
-    return handle_merge()
+def handler(_event: object, context: Context) -> dict[str, int]:
+    return handle_merge(context)

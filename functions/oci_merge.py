@@ -1,4 +1,4 @@
-"""OCI Functions: merge what is staged. Timers send all kinds of bodies, so none is read."""
+"""OCI Functions: sweep and merge. Timers send all kinds of bodies, so none is read."""
 
 from io import BytesIO
 from typing import Any

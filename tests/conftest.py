@@ -9,7 +9,7 @@ from hypothesis import settings
 from opensearchpy import OpenSearch
 
 from tests.support.network import Authority
-from tests.support.oci_server import running_object_storage
+from tests.support.oci_server import running_oci
 from tests.support.proxy import running_proxy
 from tests.support.site import Site
 from trailfold.local.opensearch import running_opensearch
@@ -18,7 +18,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # No SDK may find a real account, or look for a metadata service.
-for name in [name for name in os.environ if name.startswith(("AWS_", "OCI_", "TRAILFOLD_"))]:
+for name in [name for name in os.environ if name.startswith(("AWS_", "FN_", "OCI_", "TRAILFOLD_"))]:
     del os.environ[name]
 os.environ.update(
     AWS_ACCESS_KEY_ID="test",
@@ -28,6 +28,8 @@ os.environ.update(
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     TRAILFOLD_OCI_ENDPOINT="http://127.0.0.1:9",
     TRAILFOLD_OCI_VAULT_ENDPOINT="http://127.0.0.1:9",
+    TRAILFOLD_OCI_FUNCTIONS_ENDPOINT="http://127.0.0.1:9",
+    TRAILFOLD_OCI_MONITORING_ENDPOINT="http://127.0.0.1:9",
 )
 
 
@@ -131,6 +133,6 @@ def s3_bucket(s3):
 
 @pytest.fixture(scope="session")
 def object_storage(tmp_path_factory):
-    with running_object_storage(tmp_path_factory.mktemp("oci")) as server:
+    with running_oci(tmp_path_factory.mktemp("oci")) as server:
         os.environ.update(server.environment)
         yield server

@@ -34,6 +34,13 @@ class StorageError(TrailfoldError):
     """A bucket or folder refused or failed an operation."""
 
 
+class ReplacedError(StorageError):
+    """An object is no longer the version that was being read."""
+
+    def __init__(self, location: str) -> None:
+        super().__init__(f"{location} changed while it was read", "Apply it again")
+
+
 class SettingsError(TrailfoldError):
     """The settings or the installation do not allow the work to start."""
 

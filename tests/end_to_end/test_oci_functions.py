@@ -2,63 +2,19 @@
 
 import json
 import os
-import socket
-import subprocess
 import sys
-import time
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 
-from tests.support.oci_server import NAMESPACE
+from tests.support.fn import NAMESPACE, fdk_process
+from tests.support.fn import object_event as event
 from tests.support.records import delete, insert, update
 from trailfold.local.file_writer import json_chunk
 from trailfold.storage.oci import OciStorage
 
 FUNCTIONS = Path(__file__).parents[2] / "functions"
 NAME = "trail/a b+c=1%41.json"
-
-
-@contextmanager
-def fdk_process(module, environment):
-    # A socket's path must be short.
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "fn.sock")
-        listener = {"FN_FORMAT": "http-stream", "FN_LISTENER": f"unix:{path}"}
-        command = [Path(sys.executable).with_name("fdk"), FUNCTIONS / module, "handler"]
-        with subprocess.Popen(command, env=os.environ | environment | listener) as process:
-            try:
-                while not path.exists():
-                    assert process.poll() is None
-                    time.sleep(0.05)
-                yield lambda body: call(path, body)
-            finally:
-                process.kill()
-
-
-def call(path, body):
-    with closing(HTTPConnection("function")) as connection:
-        connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.connect(str(path))
-        headers = {"Fn-Call-Id": "call", "Fn-Deadline": "2999-01-01T00:00:00Z"}
-        connection.request("POST", "/call", body, headers)
-        reply = connection.getresponse()
-        return reply.status, reply.read()
-
-
-def event(bucket, name, verb="create"):
-    details = {"namespace": NAMESPACE, "bucketName": bucket, "eTag": "etag"}
-    return json.dumps(
-        {
-            "cloudEventsVersion": "0.1",
-            "eventType": f"com.oraclecloud.objectstorage.{verb}object",
-            "source": "ObjectStorage",
-            "data": {"resourceName": name, "additionalDetails": details},
-        }
-    )
 
 
 @pytest.fixture
@@ -73,11 +29,12 @@ def functions(both, bucket):
         "TRAILFOLD_OPENSEARCH_URL": both.url,
         "TRAILFOLD_WAREHOUSE_PATH": both.settings.warehouse.path,
     }
+    fdk = Path(sys.executable).with_name("fdk")
     with (
-        fdk_process("oci_apply.py", environment) as apply,
-        fdk_process("oci_merge.py", environment) as merge,
+        fdk_process([fdk, FUNCTIONS / "oci_apply.py"], os.environ | environment) as apply,
+        fdk_process([fdk, FUNCTIONS / "oci_merge.py"], os.environ | environment) as merge,
     ):
-        yield apply, merge
+        yield apply.call, merge.call
 
 
 def test_an_upload_and_its_overwrite_reach_both_targets(both, bucket, functions):

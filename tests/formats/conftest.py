@@ -1,6 +1,6 @@
 import pytest
 
-from trailfold.formats import detect, limits
+from trailfold.formats import limits, text
 
 
 @pytest.fixture
@@ -9,6 +9,6 @@ def read_by(monkeypatch):
 
     def set_size(size):
         monkeypatch.setattr(limits, "RUN_BYTES", size)
-        monkeypatch.setattr(detect, "_HEAD_BYTES", 200)
+        monkeypatch.setattr(text, "_HEAD_BYTES", 200)
 
     return set_size

@@ -100,7 +100,7 @@ LONG = avro_op_chunk(in_table(*(insert(n, n, A="x" * 50) for n in range(1, 1000)
 
 def test_a_cut_off_file_names_the_offset_after_its_whole_blocks_were_delivered():
     delivered = []
-    with pytest.raises(ChunkError, match=r"byte \d{6}, after \d+ records.*cut off"):
+    with pytest.raises(ChunkError, match=r"byte \d{6}: .*cut off"):
         delivered.extend(change for block in blocks(LONG[:-100]) for change in block.changes)
     assert 500 < len(delivered) < 999
 

@@ -1,14 +1,15 @@
 """One contract for every back end."""
 
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from io import SEEK_END, BufferedReader
 
 import pytest
 
-from tests.support.oci_server import NAMESPACE
+from tests.support.fn import NAMESPACE
 from trailfold.config.settings import Settings
-from trailfold.errors import StorageError, TableError
+from trailfold.errors import ReplacedError, StorageError, TableError
 from trailfold.pipeline.chunk import find_chunks
 from trailfold.storage.locations import open_storage
 from trailfold.storage.object_file import ObjectFile
@@ -35,7 +36,10 @@ def test_what_was_written_is_read_streamed_and_listed(storage, name, data):
     storage.write(name, data)
     assert storage.read(name).data == data
     assert b"".join(piece.data for piece in storage.stream(name)) == data
-    assert list(storage.entries("")) == [(name, len(data))]
+    [entry] = storage.entries("")
+    assert entry[:2] == (name, len(data))
+    assert abs(entry.modified - time.time()) < 600
+    assert {piece.etag for piece in storage.stream(name, etag=entry.etag)} <= {entry.etag}
 
 
 def test_an_object_is_a_file_that_seeks_and_never_mixes_two_versions(storage):
@@ -49,8 +53,29 @@ def test_an_object_is_a_file_that_seeks_and_never_mixes_two_versions(storage):
             assert file.read(100_000) == data[start : start + 100_000]
         storage.write("x", data[::-1])
         file.seek(2_500_000)
-        with pytest.raises(StorageError):
+        with pytest.raises(ReplacedError):
             file.read(1)
+
+
+def test_a_download_that_breaks_goes_on_from_where_it_was(storage, monkeypatch):
+    data, stream = random.Random(1).randbytes(3_500_000), storage.stream
+
+    def one_piece_only(*arguments):
+        yield next(stream(*arguments))
+        raise StorageError("the bucket hung up", "Ask again")
+
+    storage.write("x", data)
+    monkeypatch.setattr(storage, "stream", one_piece_only)
+    with BufferedReader(ObjectFile(storage, "x", None)) as file:
+        assert file.read() == data
+
+
+def test_a_file_that_is_rewritten_in_place_is_not_mixed(tmp_path):
+    (tmp_path / "x").write_bytes(b"a" * 3_000_000)
+    with BufferedReader(ObjectFile(open_storage(str(tmp_path)), "x", None)) as file:
+        (tmp_path / "x").write_bytes(b"b" * 3_000_001)
+        with pytest.raises(ReplacedError):
+            file.read()
 
 
 def test_an_absent_object_reads_as_none_but_fails_a_stream(storage):
@@ -68,6 +93,7 @@ def test_a_listing_is_sorted_whole_and_keeps_to_its_prefix(storage):
         storage.write(name, b"x")
     assert [entry.name for entry in storage.entries("a/")] == names
     assert list(storage.entries("none/")) == []
+    assert [entry.name for entry in storage.entries("a", "a/5", page=2)] == ["a/6", "a/7", "ab/1"]
 
 
 def test_a_conditional_write_loses_to_any_write_in_between(storage):

@@ -1,5 +1,6 @@
 from trailfold.config.load import validated
 from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.spans import WHOLE
 from trailfold.storage.base import PIECE_BYTES, Piece
 
 
@@ -15,10 +16,15 @@ class _OneObject:
             yield Piece(self._data[at : at + PIECE_BYTES], len(self._data), "1")
 
 
-def blocks(data, name="chunk", **settings):
+def opened(data, name="chunk", **settings):
     """The settings are as in the TOML."""
     data = data.encode() if isinstance(data, str) else data
-    return Chunk(_OneObject(data), name).blocks(validated(settings, "the test"))
+    return Chunk(_OneObject(data), name).open(validated(settings, "the test"))
+
+
+def blocks(data, name="chunk", **settings):
+    with opened(data, name, **settings) as chunk:
+        yield from chunk.blocks(WHOLE)
 
 
 def decode(data, name="chunk", **settings):

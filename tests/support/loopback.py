@@ -1,4 +1,4 @@
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -26,6 +26,11 @@ def serving(answer, tls=None):
             self.wfile.write(data)
 
         do_GET = do_PUT = do_POST = do_DELETE = handle_any  # noqa: N815
+
+        def handle(self):
+            # A reader that seeks hangs up on the rest of its download.
+            with suppress(ConnectionError):
+                super().handle()
 
         def log_message(self, *_):
             pass

@@ -1,10 +1,12 @@
-"""A stand-in for OCI Object Storage and Vault, which have no emulator, for the real SDK."""
+"""A stand-in for the OCI services that we call, which have no emulator, for the real SDK."""
 
 import json
 import re
 import time
 from base64 import b64encode
+from collections import deque
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from threading import Lock
 from urllib.parse import parse_qsl, unquote, urlsplit
 from uuid import uuid4
@@ -13,20 +15,33 @@ import jwt
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from tests.support.fn import NAMESPACE
 from tests.support.loopback import serving
 
-NAMESPACE = "tenancy"
-PAGE_SIZE = 3
+FUNCTION = "ocid1.fnfunc.oc1..apply"
+
+_OBJECT_OPERATIONS = {"GET": "GetObject", "PUT": "PutObject", "DELETE": "DeleteObject"}
 
 
 def refusal(status, code):
     return status, {}, json.dumps({"code": code, "message": code}).encode()
 
 
-class ObjectStorage:
+def ok(reply):
+    return 200, {}, json.dumps(reply).encode()
+
+
+class Cloud:
     def __init__(self):
+        self.url = None
+        self.page_size = 3
         self.buckets = {}
         self.secrets = {}
+        self.detached = deque()
+        """The bodies of the function calls that were asked for."""
+        self.metrics = []
+        self.calls = []
+        """Each operation, with the bucket or the OCID that it was about."""
         self._lock = Lock()
 
     def new_bucket(self):
@@ -38,9 +53,14 @@ class ObjectStorage:
         if not headers.get("Authorization", "").startswith("Signature "):
             return refusal(401, "NotAuthenticated")
         url = urlsplit(path)
-        if url.path.startswith("/20190301/secretbundles/"):
-            return self._secret(url.path.rpartition("/")[2])
+        if match := re.fullmatch(r"/20190301/secretbundles/(.+)", url.path):
+            return self._secret(match[1])
+        if match := re.fullmatch(r"/\d{8}/functions/([^/]+)(/actions/invoke)?", url.path):
+            return self._function(match[1], match[2], headers, body)
+        if url.path == "/20180401/metrics":
+            return self._post_metrics(json.loads(body)["metricData"])
         bucket, name = re.fullmatch(f"/n/{NAMESPACE}/b/([^/]+)/o(?:/(.+))?", url.path).groups()
+        self.calls.append((_OBJECT_OPERATIONS[method] if name else "ListObjects", bucket))
         if bucket not in self.buckets:
             return refusal(404, "BucketNotFound")
         with self._lock:
@@ -49,11 +69,11 @@ class ObjectStorage:
             return self._object(self.buckets[bucket], method, unquote(name), headers, body)
 
     def _object(self, objects, method, name, headers, body):
-        data, etag = objects.get(name, (None, None))
+        data, etag, _ = objects.get(name, (None, None, None))
         if method == "PUT":
             if (headers.get("if-none-match") and etag) or headers.get("if-match", etag) != etag:
                 return refusal(412, "IfMatchFailed")
-            objects[name] = body, uuid4().hex
+            objects[name] = body, uuid4().hex, datetime.now(UTC).isoformat(timespec="milliseconds")
             return 200, {"etag": objects[name][1]}, b""
         if etag is None:
             return refusal(404, "ObjectNotFound")
@@ -64,30 +84,53 @@ class ObjectStorage:
             return refusal(412, "IfMatchFailed")
         start = int(headers.get("range", "0").strip("bytes=-"))
         described = {"etag": etag, "Content-Type": "application/octet-stream"}
-        return 206 if start else 200, described, data[start:]
+        return 206 if start else 200, described, memoryview(data)[start:]
 
     def _secret(self, ocid):
+        self.calls.append(("GetSecretBundle", ocid))
         if ocid not in self.secrets:
             return refusal(404, "NotAuthorizedOrNotFound")
         content = {"contentType": "BASE64", "content": b64encode(self.secrets[ocid]).decode()}
-        return 200, {}, json.dumps({"secretId": ocid, "secretBundleContent": content}).encode()
+        return ok({"secretId": ocid, "secretBundleContent": content})
+
+    def _function(self, ocid, invoke, headers, body):
+        self.calls.append(("InvokeFunction" if invoke else "GetFunction", ocid))
+        if ocid != FUNCTION:
+            return refusal(404, "NotAuthorizedOrNotFound")
+        if not invoke:
+            return ok({"id": ocid, "invokeEndpoint": self.url})
+        if headers.get("fn-invoke-type") != "detached":
+            return refusal(400, "TheCallerWouldWait")
+        self.detached.append(body)
+        return 202, {}, b""
+
+    def _post_metrics(self, data):
+        self.calls.append(("PostMetricData", data[0]["namespace"]))
+        self.metrics += data
+        return ok({"failedMetricsCount": 0, "failedMetrics": []})
 
     def _list(self, objects, query):
         names = sorted(
             name
             for name in objects
-            if name.startswith(query.get("prefix", "")) and name >= query.get("start", "")
+            if name.startswith(query.get("prefix", ""))
+            and name >= query.get("start", "")
+            and name > query.get("startAfter", "")
         )
-        sized = "size" in query.get("fields", "")
-        page = [
-            {"name": n, "size": len(objects[n][0]) if sized else None} for n in names[:PAGE_SIZE]
-        ]
-        following = names[PAGE_SIZE] if len(names) > PAGE_SIZE else None
-        return 200, {}, json.dumps({"objects": page, "nextStartWith": following}).encode()
+        size, fields = (
+            min(self.page_size, int(query["limit"])),
+            query.get("fields", "name").split(","),
+        )
+        page = []
+        for name in names[:size]:
+            data, etag, modified = objects[name]
+            known = {"name": name, "size": len(data), "etag": etag, "timeModified": modified}
+            page.append({field: known[field] for field in fields})
+        return ok({"objects": page, "nextStartWith": names[size] if len(names) > size else None})
 
 
 @contextmanager
-def running_object_storage(folder):
+def running_oci(folder):
     """Its `environment` is a function's: a resource principal, given as files."""
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
     (folder / "key.pem").write_bytes(
@@ -106,11 +149,11 @@ def running_object_storage(folder):
         "sub": "f",
     }
     (folder / "token").write_text(jwt.encode(claims, None, algorithm="none"))
-    server = ObjectStorage()
-    with serving(server.answer) as url:
+    server = Cloud()
+    with serving(lambda *request: server.answer(*request)) as server.url:
+        services = ("", "VAULT_", "FUNCTIONS_", "MONITORING_")
         server.environment = {
-            "TRAILFOLD_OCI_ENDPOINT": url,
-            "TRAILFOLD_OCI_VAULT_ENDPOINT": url,
+            **{f"TRAILFOLD_OCI_{service}ENDPOINT": server.url for service in services},
             "OCI_RESOURCE_PRINCIPAL_VERSION": "2.2",
             "OCI_RESOURCE_PRINCIPAL_REGION": "us-ashburn-1",
             "OCI_RESOURCE_PRINCIPAL_RPST": str(folder / "token"),

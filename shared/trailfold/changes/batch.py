@@ -10,8 +10,9 @@ from trailfold.changes.change import Change, Op, Table
 from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
 from trailfold.changes.key_changes import CollisionWatch, KeyChange
 from trailfold.changes.keys import key_reader
-from trailfold.changes.position import NOWHERE, Position, epoch_of, floor_of, pos_of
+from trailfold.changes.position import LOAD_EPOCH, NOWHERE, Position, epoch_of, floor_of, pos_of
 from trailfold.changes.state import RowState
+from trailfold.changes.times import commit_seconds
 from trailfold.changes.types import ColumnType
 from trailfold.changes.values import Image, MisfitError
 from trailfold.errors import START_AFRESH, ChunkError, TableError
@@ -44,6 +45,8 @@ class Batch:
         self.columns: dict[str, Position] = {}
         """Each column, with the lowest position at which an image held it."""
         self.first_insert = NOWHERE
+        self.oldest_commit: float | None = None
+        """Only for telling the lag. An initial load has none."""
         self.rows: dict[str, RowState] = {}
         self.deletes: dict[str, Delete] = {}
         self.truncated = NOWHERE
@@ -100,6 +103,7 @@ class Batch:
     def fold(self, chunk: str, table: Table, changes: Sequence[Change]) -> None:
         """Join in some of a chunk's changes. Their images become part of the batch."""
         self._adopt(table)
+        self._note_commit(changes[0])
         positions = self.chunks.setdefault(chunk, [])
         if not positions or changes[0].position < positions[-1]:
             self._watches[chunk] = CollisionWatch()
@@ -129,6 +133,10 @@ class Batch:
         if table.key:
             self.key, self.id_form = table.key, table.id_form
         self.types.update(table.types)
+
+    def _note_commit(self, change: Change) -> None:
+        if epoch_of(change.position) != LOAD_EPOCH and (at := commit_seconds(change.commit_time)):
+            self.oldest_commit = min(at, self.oldest_commit or at)
 
     def _note_columns(self, columns: Iterable[str], position: Position) -> None:
         for column in columns:

@@ -56,6 +56,14 @@ def as_time(value: Value) -> datetime:
         raise MisfitError("is not a real time in the years 1 to 9999 UTC") from None
 
 
+def commit_seconds(value: Value) -> float | None:
+    """A commit time on the scale of `time.time()`. A chunk need not carry a readable one."""
+    try:
+        return as_time(re.sub(r"(?<=\.\d{6})\d+", "", str(value))).timestamp()
+    except MisfitError:
+        return None
+
+
 def _offset(local_time: str, region: str) -> str:
     try:
         local = datetime.fromisoformat(local_time).replace(tzinfo=ZoneInfo(zone_name(region) or ""))

@@ -31,6 +31,7 @@ def build_parser() -> ArgumentParser:
     inspect = command("inspect", "print each change as one JSON object")
     apply = command("apply", "write chunks to OpenSearch, and stage them for the warehouse")
     merge = command("merge", "merge what is staged into the warehouse's tables")
+    doctor = command("doctor", "check the settings against the bucket, cluster and warehouse")
     importer = command("import", "print a Replicat's parameters and properties as TOML settings")
 
     importer.add_argument("files", nargs="+", metavar="FILE", help="a .prm or .properties file")
@@ -40,12 +41,19 @@ def build_parser() -> ArgumentParser:
         metavar="N",
         help="0 for an initial load, 1 for the live trail (default), 2 and up for a re-created one",
     )
-    apply.add_argument(
-        "--opensearch",
-        metavar="URL",
-        help="http[s]://[USER:PASSWORD@]HOST:PORT, or several with commas",
+    doctor.add_argument(
+        "paths", nargs="*", metavar="PATH", help="a folder or bucket prefix of chunks to sample"
     )
-    for stateful in (apply, merge):
+    for searching in (apply, doctor):
+        searching.add_argument(
+            "--opensearch",
+            metavar="URL",
+            help="http[s]://[USER:PASSWORD@]HOST:PORT, or several with commas",
+        )
+    apply.add_argument(
+        "--resume", action="store_true", help="pass over what has a receipt from an earlier run"
+    )
+    for stateful in (apply, merge, doctor):
         stateful.add_argument("--warehouse", metavar="DIR", help="the folder of the Delta tables")
         stateful.add_argument(
             "--state",
@@ -60,6 +68,7 @@ def build_parser() -> ArgumentParser:
             metavar="PATH",
             help="a file, a folder, s3://BUCKET/PREFIX or oci://BUCKET@NAMESPACE/PREFIX",
         )
+    for reading in (inspect, apply, doctor):
         reading.add_argument(
             "--key",
             action="append",
@@ -73,7 +82,7 @@ def build_parser() -> ArgumentParser:
             choices=get_args(NullInUpdate),
             help="what a null means in a flat format's update (default: refuse)",
         )
-    for configured in (inspect, apply, merge):
+    for configured in (inspect, apply, merge, doctor):
         configured.add_argument("--config", metavar="FILE", help="TOML, in a file or a bucket")
     return parser
 

@@ -42,7 +42,7 @@ def inspect(arguments: Namespace) -> Exit:
     status = Exit.DONE
     for chunk in _chunks(arguments, settings):
         try:
-            for block in chunk.blocks(settings, need_keys=False):
+            for block in chunk.blocks(settings):
                 sys.stdout.buffer.write(b"".join(map(_describe, block.changes)))
         except TrailfoldError as error:
             complain(str(error))
@@ -51,7 +51,7 @@ def inspect(arguments: Namespace) -> Exit:
 
 
 def apply(arguments: Namespace) -> Exit:
-    from trailfold.pipeline.apply import Applier
+    from trailfold.pipeline.apply import Applier, Terms
 
     settings = settings_from(arguments)
     applier = Applier(settings)
@@ -64,7 +64,7 @@ def apply(arguments: Namespace) -> Exit:
             read += size
             show(read, total)
 
-        report = applier.apply(chunks, on_read)
+        report = applier.apply(chunks, Terms(resume=arguments.resume, on_read=on_read))
 
     for error in report.errors():
         complain(error)
@@ -74,6 +74,8 @@ def apply(arguments: Namespace) -> Exit:
     finished = report.chunks - len(report.failures)
     changes, offered = _count(report.changes, "change"), _count(report.chunks, "chunk")
     print(f"Read {changes}. Applied {finished:,} of {offered}.")
+    if report.repeats:
+        print(f"{_count(report.repeats, 'chunk')} had been applied before.")
     if report.skipped:
         print(f"Skipped {_count(report.skipped, 'change')}: {_WHY_SKIPPED}.")
     if settings.warehouse.wants_stage() and finished:
@@ -117,6 +119,16 @@ def merge(arguments: Namespace) -> Exit:
     return Exit.FAILED if report.errors else Exit.DONE
 
 
+def doctor(arguments: Namespace) -> Exit:
+    from trailfold.doctor.checks import examine
+
+    status = Exit.DONE
+    for finding in examine(lambda: settings_from(arguments), arguments.paths):
+        print(finding, flush=True)
+        status = Exit.FAILED if finding.is_fault else status
+    return status
+
+
 def import_(arguments: Namespace) -> Exit:
     from trailfold.replicat.translate import translate
 
@@ -130,7 +142,8 @@ def import_(arguments: Namespace) -> Exit:
 
 
 COMMANDS: dict[str, Callable[[Namespace], Exit]] = {
-    command.__name__.rstrip("_"): command for command in (demo, inspect, apply, merge, import_)
+    command.__name__.rstrip("_"): command
+    for command in (demo, inspect, apply, merge, doctor, import_)
 }
 
 

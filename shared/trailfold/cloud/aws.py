@@ -1,61 +1,87 @@
-"""Lambda: S3 events, as S3, SQS or EventBridge delivers them."""
+"""Lambda: S3 events, as S3, SQS or EventBridge delivers them, errands and ticks."""
 
 import json
-from typing import Any
+import logging
+import time
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 from urllib.parse import unquote_plus
 
-from aws_lambda_powertools import Logger
-from aws_lambda_powertools.utilities.data_classes import (
-    S3Event,
-    S3EventBridgeNotificationEvent,
-    SQSEvent,
+from trailfold.cloud.function import (
+    DOCTOR_EVENT,
+    Call,
+    EventError,
+    apply_announced,
+    calling,
+    require_finished,
+    run_doctor,
+    run_errand,
 )
-
-from trailfold.cloud.function import EventError, apply_announced, require_finished, run_merge
+from trailfold.cloud.logs import log
+from trailfold.cloud.metrics import DIMENSION, NAMESPACE, Metrics
+from trailfold.config.settings import Settings
+from trailfold.errors import TrailfoldError
 from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.errands import Errand, as_errand
 from trailfold.storage.s3 import S3Storage
 
-logger = Logger(service="trailfold")
+
+class Context(Protocol):
+    aws_request_id: str
+
+    def get_remaining_time_in_millis(self) -> int: ...
 
 
-def handle_apply(event: dict[str, Any]) -> dict[str, Any]:
-    if any(record.get("eventSource") == "aws:sqs" for record in event.get("Records", ())):
-        return _apply_messages(SQSEvent(event))
-    report = apply_announced(_created(event))
-    logger.info("applied", extra=report.counts())
-    require_finished(report.errors())
-    return report.counts()
+def handle_apply(event: dict[str, Any], context: Context) -> dict[str, Any]:
+    with _calling(context) as call:
+        if event == DOCTOR_EVENT:
+            return run_doctor()
+        records = event.get("Records", ())
+        if any(record.get("eventSource") == "aws:sqs" for record in records):
+            return _apply_messages({r["messageId"]: r["body"] for r in records}, call)
+        report = apply_announced(_created(event), call)
+        require_finished(report.errors())
+        return report.counts()
 
 
-def handle_merge() -> dict[str, int]:
-    counts = run_merge()
-    logger.info("merged", extra=counts)
-    return counts
+def handle_merge(context: Context) -> dict[str, int]:
+    # The apply function has no use for the timer's modules, and starts sooner without them.
+    from trailfold.cloud.timer import run_tick
+
+    with _calling(context) as call:
+        return run_tick(call)
 
 
-def _apply_messages(event: SQSEvent) -> dict[str, Any]:
-    """The whole queue batch is folded together, and only the unfinished messages come back."""
-    announced, failed = {}, []
-    for message in event.records:
+def _calling(context: Context) -> AbstractContextManager[Call]:
+    return calling(context.aws_request_id, context.get_remaining_time_in_millis() / 1000, _publish)
+
+
+def _apply_messages(bodies: dict[str, str], call: Call) -> dict[str, Any]:
+    """The batch's events are folded together, and only the unfinished messages come back."""
+    announced: dict[str, list[Chunk]] = {}
+    errands: dict[str, Errand] = {}
+    errors: dict[str, list[str]] = {}
+    for id_, body in bodies.items():
         try:
-            announced[message.message_id] = _created(json.loads(message.body))
-        except (EventError, json.JSONDecodeError):
-            logger.error("the message is not an S3 event", extra={"id": message.message_id})
-            failed.append(message.message_id)
+            if errand := as_errand(event := json.loads(body)):
+                errands[id_] = errand
+            else:
+                announced[id_] = _created(event)
+        except (TrailfoldError, json.JSONDecodeError) as error:
+            errors[id_] = [f"The message cannot be read: {error}"]
+            log(errors[id_][0], {"id": id_}, logging.ERROR)
 
-    report = apply_announced(chunk for chunks in announced.values() for chunk in chunks)
-    logger.info("applied", extra=report.counts())
-    for error in report.errors():
-        logger.error(error)
-    failed += [
-        message_id
-        for message_id, chunks in announced.items()
-        if any(chunk.location in report.failures for chunk in chunks)
-    ]
+    if announced:
+        failures = apply_announced((c for own in announced.values() for c in own), call).failures
+        for id_, chunks in announced.items():
+            errors[id_] = [error for c in chunks for error in failures.get(c.location, ())]
+    errors |= {id_: run_errand(errand, call).errors() for id_, errand in errands.items()}
+
+    failed = [id_ for id_ in bodies if errors[id_]]
     # A trigger without ReportBatchItemFailures ignores the list, but no trigger ignores this.
-    if len(failed) == len(event["Records"]):
-        require_finished(report.errors() or ["No message is an S3 event."])
-    return {"batchItemFailures": [{"itemIdentifier": message_id} for message_id in failed]}
+    if len(failed) == len(bodies):
+        require_finished([error for id_ in failed for error in errors[id_]])
+    return {"batchItemFailures": [{"itemIdentifier": id_} for id_ in failed]}
 
 
 def _created(event: Any) -> list[Chunk]:
@@ -63,14 +89,26 @@ def _created(event: Any) -> list[Chunk]:
         if event.get("Event") == "s3:TestEvent":
             return []
         if event.get("source") == "aws.s3":
-            notice = S3EventBridgeNotificationEvent(event)
-            if notice.detail_type != "Object Created":
+            if event["detail-type"] != "Object Created":
                 return []
-            return [Chunk(S3Storage(notice.detail.bucket.name, ""), notice.detail.object.key)]
+            bucket, about = event["detail"]["bucket"], event["detail"]["object"]
+            return [_chunk(bucket, about["key"], about.get("etag", ""))]
+        created = [r["s3"] for r in event["Records"] if r["eventName"].startswith("ObjectCreated")]
         return [
-            Chunk(S3Storage(record.s3.bucket.name, ""), unquote_plus(record.s3.get_object.key))
-            for record in S3Event(event).records
-            if record.event_name.startswith("ObjectCreated")
+            _chunk(s3["bucket"], unquote_plus(s3["object"]["key"]), s3["object"].get("eTag", ""))
+            for s3 in created
         ]
     except (KeyError, TypeError, AttributeError):
         raise EventError("from S3, directly or by way of SQS or EventBridge") from None
+
+
+def _chunk(bucket: dict[str, str], key: str, etag: str) -> Chunk:
+    return Chunk(S3Storage(bucket["name"], ""), key, etag=etag)
+
+
+def _publish(settings: Settings, metrics: Metrics) -> None:
+    """CloudWatch takes them from the log, in its embedded metric format."""
+    units = [{"Name": n, "Unit": "Seconds" if "Seconds" in n else "Count"} for n in metrics]
+    directive = {"Namespace": NAMESPACE, "Dimensions": [[DIMENSION]], "Metrics": units}
+    envelope = {"Timestamp": int(time.time() * 1000), "CloudWatchMetrics": [directive]}
+    log("metrics", {"_aws": envelope, DIMENSION: settings.functions.name, **metrics})

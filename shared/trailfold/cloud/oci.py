@@ -1,17 +1,33 @@
-"""OCI Functions: Object Storage events."""
+"""OCI Functions: Object Storage events, errands and ticks."""
 
 import json
 import logging
+import time
+from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Any
 
 import msgspec
 from fdk.response import Response
 
-from trailfold.cloud.function import EventError, apply_announced, require_finished, run_merge
+from trailfold.cloud.function import (
+    DOCTOR_EVENT,
+    Call,
+    EventError,
+    apply_announced,
+    calling,
+    require_finished,
+    run_doctor,
+    run_errand,
+)
+from trailfold.cloud.logs import log
+from trailfold.cloud.metrics import Metrics
+from trailfold.cloud.oci_monitoring import post_metrics
+from trailfold.config.settings import Settings
+from trailfold.errors import OutageError
 from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.errands import as_errand
 from trailfold.storage.oci import OciStorage
-
-logger = logging.getLogger("trailfold")
 
 _WRITES = {f"com.oraclecloud.objectstorage.{verb}object" for verb in ("create", "update")}
 
@@ -19,6 +35,7 @@ _WRITES = {f"com.oraclecloud.objectstorage.{verb}object" for verb in ("create", 
 class _Details(msgspec.Struct, rename="camel"):
     namespace: str
     bucket_name: str
+    e_tag: str = ""
 
 
 class _Data(msgspec.Struct, rename="camel"):
@@ -32,22 +49,56 @@ class _Event(msgspec.Struct, rename="camel"):
 
 
 def handle_apply(context: Any, body: bytes) -> Any:
-    try:
-        event = msgspec.json.decode(body, type=_Event)
-    except msgspec.DecodeError:
-        raise EventError("about an object in Object Storage") from None
-    details = event.data.additional_details
-    chunk = Chunk(OciStorage(details.namespace, details.bucket_name, ""), event.data.resource_name)
-    report = apply_announced([chunk] if event.event_type in _WRITES else [])
-    require_finished(report.errors())
-    return _respond(context, report.counts())
+    with _calling(context) as call:
+        event = _decoded(body)
+        if event == DOCTOR_EVENT:
+            return _respond(context, run_doctor())
+        errand = as_errand(event)
+        report = run_errand(errand, call) if errand else apply_announced(_created(event), call)
+        require_finished(report.errors())
+        return _respond(context, report.counts())
 
 
 def handle_merge(context: Any) -> Any:
-    return _respond(context, run_merge())
+    # The apply function has no use for the timer's modules, and starts sooner without them.
+    from trailfold.cloud.timer import run_tick
+
+    with _calling(context) as call:
+        return _respond(context, run_tick(call))
 
 
-def _respond(context: Any, counts: dict[str, int]) -> Any:
-    body = json.dumps(counts)
-    logger.info(body)
-    return Response(context, body, headers={"Content-Type": "application/json"})
+def _calling(context: Any) -> AbstractContextManager[Call]:
+    seconds = datetime.fromisoformat(context.Deadline()).timestamp() - time.time()
+    return calling(context.CallID(), seconds, _publish)
+
+
+def _decoded(body: bytes) -> object:
+    try:
+        return msgspec.json.decode(body)
+    except msgspec.DecodeError:
+        return None
+
+
+def _created(event: object) -> list[Chunk]:
+    try:
+        notice = msgspec.convert(event, _Event)
+    except msgspec.ValidationError:
+        raise EventError("about an object in Object Storage") from None
+    details = notice.data.additional_details
+    bucket = OciStorage(details.namespace, details.bucket_name, "")
+    chunk = Chunk(bucket, notice.data.resource_name, etag=details.e_tag)
+    return [chunk] if notice.event_type in _WRITES else []
+
+
+def _publish(settings: Settings, metrics: Metrics) -> None:
+    log("metrics", metrics)
+    if settings.functions.metrics_compartment:
+        try:
+            post_metrics(settings.functions, metrics)
+        except OutageError as error:
+            # The work is durable, and the alarm on a silent timer tells of the silence.
+            log(str(error), {}, logging.WARNING)
+
+
+def _respond(context: Any, result: object) -> Any:
+    return Response(context, json.dumps(result), headers={"Content-Type": "application/json"})

@@ -9,8 +9,15 @@ from urllib3.exceptions import HTTPError
 
 OCI_ERRORS = (ServiceError, ClientError, HTTPError, OSError)
 
+_ENDPOINTS = {
+    "object_storage": "TRAILFOLD_OCI_ENDPOINT",
+    "secrets": "TRAILFOLD_OCI_VAULT_ENDPOINT",
+    "functions": "TRAILFOLD_OCI_FUNCTIONS_ENDPOINT",
+    "monitoring": "TRAILFOLD_OCI_MONITORING_ENDPOINT",
+}
 
-def new_client(service: Any) -> Any:
+
+def new_client(service: Any, **overrides: Any) -> Any:
     options: dict[str, Any] = {
         # The SDK's default would go on for ten minutes, twice the life of a function call.
         "retry_strategy": oci.retry.RetryStrategyBuilder(
@@ -20,9 +27,9 @@ def new_client(service: Any) -> Any:
         .get_retry_strategy(),
         "circuit_breaker_strategy": oci.circuit_breaker.NoCircuitBreakerStrategy(),
     }
-    is_storage = service is oci.object_storage.ObjectStorageClient
-    if endpoint := os.environ.get(f"TRAILFOLD_OCI_{'' if is_storage else 'VAULT_'}ENDPOINT"):
+    if endpoint := os.environ.get(_ENDPOINTS[service.__module__.split(".")[1]]):
         options["service_endpoint"] = endpoint
+    options |= overrides
     if "OCI_RESOURCE_PRINCIPAL_VERSION" in os.environ:
         return service({}, signer=oci.auth.signers.get_resource_principals_signer(), **options)
     config = oci.config.from_file(os.environ.get("OCI_CONFIG_FILE", oci.config.DEFAULT_LOCATION))

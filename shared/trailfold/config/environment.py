@@ -12,7 +12,12 @@ from trailfold.errors import SettingsError
 PREFIX = "TRAILFOLD_"
 CONFIG = f"{PREFIX}CONFIG"
 CONFIG_TEXT = f"{PREFIX}CONFIG_TEXT"
-_NO_SETTINGS = ("CONFIG", "CONFIG_TEXT", "OCI_ENDPOINT", "OCI_VAULT_ENDPOINT")
+_NO_SETTINGS = (
+    "CONFIG",
+    "CONFIG_TEXT",
+    "ROLE",
+    *(f"OCI_{service}ENDPOINT" for service in ("", "VAULT_", "FUNCTIONS_", "MONITORING_")),
+)
 
 # Others use the prefix too: a user for a secret, Kubernetes for a service's address.
 _SURELY_MISSPELT = 0.85

@@ -4,6 +4,7 @@ from functools import reduce
 
 from msgspec import field
 
+from trailfold.config.functions import FunctionSettings, SweepSettings
 from trailfold.config.patterns import (
     closest_last,
     has_wildcard,
@@ -18,6 +19,10 @@ from trailfold.config.table import TableSettings, require_table_pattern
 from trailfold.config.targets import SearchSettings, WarehouseSettings
 
 _HEARTBEATS = ("GG_HEARTBEAT", "GG_HEARTBEAT_SEED", "GG_HEARTBEAT_HISTORY")
+
+
+def is_heartbeat(table: str) -> bool:
+    return any(matches_table(pattern, table) for pattern in _HEARTBEATS)
 
 
 class ReportSettings(Section):
@@ -37,6 +42,8 @@ class Settings(Source):
     report: ReportSettings = field(default_factory=ReportSettings)
     opensearch: SearchSettings = field(default_factory=SearchSettings)
     warehouse: WarehouseSettings = field(default_factory=WarehouseSettings)
+    functions: FunctionSettings = field(default_factory=FunctionSettings)
+    sweep: SweepSettings = field(default_factory=SweepSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -48,8 +55,10 @@ class Settings(Source):
             raise ValueError("two sources have the same prefix")
 
     def selects(self, table: str) -> bool:
-        return any(may_match_table(pattern, table) for pattern in self.include) and not any(
-            matches_table(pattern, table) for pattern in (*_HEARTBEATS, *self.exclude)
+        return (
+            any(may_match_table(pattern, table) for pattern in self.include)
+            and not any(matches_table(pattern, table) for pattern in self.exclude)
+            and not is_heartbeat(table)
         )
 
     def catalogs_for(self, table: str) -> set[str]:

@@ -70,6 +70,7 @@ class BigQuerySettings(Section):
 class WarehouseSettings(Section):
     path: str | None = None
     lease_seconds: Seconds = 900
+    merged_by: Literal["timer", "command"] = "timer"
     aidp: AidpSettings | None = None
     bigquery: BigQuerySettings | None = None
 

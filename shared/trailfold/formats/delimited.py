@@ -1,5 +1,6 @@
 """Delimited text, in the row and the operation layouts."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from trailfold.formats.limits import UPLOAD_AGAIN
 from trailfold.formats.metadata import DELIMITED_TEMPLATE, find_metadata, record_reader
 from trailfold.formats.origin import Origin
 from trailfold.formats.records import UNTYPED, UNTYPED_AMBIGUOUS, Record, Run
-from trailfold.formats.text import BOM, Stretch, stretches, wrong_encoding
+from trailfold.formats.text import BOM, Stretch, Text, wrong_encoding
 
 
 class _Table(NamedTuple):
@@ -32,12 +33,19 @@ class _Table(NamedTuple):
     written_names: list[str]
 
 
-def read_delimited(start: bytes, pieces: Iterator[bytes], origin: Origin) -> Iterator[Run]:
-    reader = _Reader(start, origin)
+def delimited_boundary(text: Text, origin: Origin) -> re.Pattern[bytes] | None:
+    return Dialect(origin.format.delimited, text.head).boundary()
+
+
+def read_delimited(text: Text, origin: Origin, start: int) -> Iterator[Run]:
+    reader = _Reader(text.head, origin)
+    if start:
+        # The header and the layout are known from the first lines.
+        any(reader.run(first).records for first in text.stretches(reader.dialect.whole, 0))
     # A line break in a last value leaves a line that looks whole. Only the next one shows the
     # fault, and a shortened value that was applied by then would stay for good.
     held: list[Run] = []
-    for stretch in stretches(pieces, reader.dialect.whole):
+    for stretch in text.stretches(reader.dialect.whole, start):
         run = reader.run(stretch)
         if run.records:
             yield from held
@@ -46,10 +54,10 @@ def read_delimited(start: bytes, pieces: Iterator[bytes], origin: Origin) -> Ite
 
 
 class _Reader:
-    def __init__(self, start: bytes, origin: Origin) -> None:
+    def __init__(self, head: bytes, origin: Origin) -> None:
         self._origin = origin
         self._settings = settings = origin.format.delimited
-        self.dialect = Dialect(settings, start)
+        self.dialect = Dialect(settings, head)
         self._shape = UNTYPED_AMBIGUOUS if settings.null == settings.missing else UNTYPED
         template = origin.format.metadata
         self._use_metadata(tuple(template_fields(template).values()) if template else None)
@@ -88,7 +96,8 @@ class _Reader:
                 raise wrong_encoding().at(place(number)) from None
             except ChunkError as error:
                 raise error.at(place(number)) from None
-        return Run(self._shape, records, 2 * len(stretch.text), lambda n: place(numbers[n]))
+        size = 2 * len(stretch.text)
+        return Run(self._shape, records, size, lambda n: place(numbers[n]), stretch.offset)
 
     def _record(self, line: str) -> Record | None:
         fields, is_marked = self.dialect.fields(line)

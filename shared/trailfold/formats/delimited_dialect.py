@@ -11,8 +11,8 @@ _FIRST_DELIMITER = re.compile(rb'"?[\w.$#]+"?([|,;\t])')
 
 
 class Dialect:
-    def __init__(self, settings: DelimitedSettings, start: bytes) -> None:
-        self.delimiter = settings.field_delimiter or _evident_delimiter(start)
+    def __init__(self, settings: DelimitedSettings, head: bytes) -> None:
+        self.delimiter = settings.field_delimiter or _evident_delimiter(head)
         self.quote = settings.quote or ""
         self._escapes = settings.escapes
         self._line_end = (settings.line_delimiter or "\n").encode()
@@ -48,6 +48,11 @@ class Dialect:
     def whole(self, text: bytes) -> int:
         return len(text) - len(self.lines(text)[-1])
 
+    def boundary(self) -> re.Pattern[bytes] | None:
+        """The end of a line, if it can be told without the text before it."""
+        may_overlap = len(set(self._line_end)) < len(self._line_end)
+        return None if self._marks or may_overlap else re.compile(re.escape(self._line_end))
+
     def offset(self, lines: list[bytes], number: int) -> int:
         return sum(map(len, lines[:number])) + number * len(self._line_end)
 
@@ -76,10 +81,10 @@ class Dialect:
         return self._escapes.get(mark[0], self.quote)
 
 
-def _evident_delimiter(start: bytes) -> str:
-    if _DEFAULT_DELIMITER.encode() in start[:200]:
+def _evident_delimiter(head: bytes) -> str:
+    if _DEFAULT_DELIMITER.encode() in head[:200]:
         return _DEFAULT_DELIMITER
-    if found := _FIRST_DELIMITER.match(start):
+    if found := _FIRST_DELIMITER.match(head):
         return found[1].decode()
     raise ChunkError(
         "byte 0: the file is in none of the formats that are read",

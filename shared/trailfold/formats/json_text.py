@@ -14,7 +14,7 @@ from trailfold.formats.limits import MAX_NESTING
 from trailfold.formats.metadata import record_reader
 from trailfold.formats.origin import Origin
 from trailfold.formats.records import UNTYPED, UNTYPED_AMBIGUOUS, Record, Run, Shape
-from trailfold.formats.text import BOM, Stretch, stretches, wrong_encoding
+from trailfold.formats.text import BOM, Stretch, Text, wrong_encoding
 
 # Each pattern ends where a record starts. No string can hold a match: a line break is illegal
 # there, and a quote would close it. Inside a record, `}{` is illegal and `},{` has other names.
@@ -51,9 +51,14 @@ class _Decoder:
 _CLASSIC, _ANY = _Decoder(_Classic), _Decoder(dict[str, Any])
 
 
-def read_json(start: bytes, pieces: Iterator[bytes], origin: Origin) -> Iterator[Run]:
-    reader = _Reader(start, origin)
-    for stretch in stretches(pieces, reader.whole):
+def json_boundary(text: Text) -> re.Pattern[bytes] | None:
+    """In an array, a nested object can look like a record to one who begins there."""
+    return None if text.head.startswith(b"[") else _NEXT_IN_STREAM
+
+
+def read_json(text: Text, origin: Origin, start: int) -> Iterator[Run]:
+    reader = _Reader(text.head, origin)
+    for stretch in text.stretches(reader.whole, start):
         try:
             run = reader.run(stretch)
         except (ChunkError, *_DECODE_ERRORS):
@@ -63,11 +68,11 @@ def read_json(start: bytes, pieces: Iterator[bytes], origin: Origin) -> Iterator
 
 
 class _Reader:
-    def __init__(self, start: bytes, origin: Origin) -> None:
-        self._in_array = start.startswith(b"[")
+    def __init__(self, head: bytes, origin: Origin) -> None:
+        self._in_array = head.startswith(b"[")
         self._next_record = _NEXT_IN_STREAM
         if self._in_array:
-            first = _FIRST_NAME.match(start)
+            first = _FIRST_NAME.match(head)
             self._next_record = re.compile(
                 _NEXT_IN_ARRAY % re.escape(first[1] if first else b"pos")
             )
@@ -96,7 +101,7 @@ class _Reader:
             starts = self._starts(stretch.text)
             return stretch.place(starts[min(number, len(starts) - 1)])
 
-        return Run(shape, records, len(text), place)
+        return Run(shape, records, len(text), place, stretch.offset)
 
     def record_by_record(self, stretch: Stretch) -> Iterator[Run]:
         """Go through a stretch that failed, to deliver what precedes the fault and find it."""
@@ -104,7 +109,7 @@ class _Reader:
         for start, end in pairwise([*self._starts(text), len(text)]):
             is_last = stretch.is_last and end == len(text)
             one = Stretch(text[start:end], line, stretch.offset + start, is_last)
-            line += one.text.count(b"\n")
+            line = line and line + one.text.count(b"\n")
             try:
                 # The decoder would call a byte of another encoding a syntax error.
                 one.text.decode()

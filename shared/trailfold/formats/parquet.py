@@ -29,7 +29,7 @@ _PLAIN_TYPES = {
 }
 
 
-def read_parquet(stream: BufferedIOBase, origin: Origin) -> Iterator[Run]:
+def read_parquet(stream: BufferedIOBase, origin: Origin, start: int) -> Iterator[Run]:
     file = _Watched(stream)
     delivered = 0
     try:
@@ -46,13 +46,16 @@ def read_parquet(stream: BufferedIOBase, origin: Origin) -> Iterator[Run]:
         layout = Layout(_record_type(found.name, fields), origin.format.metadata)
         names, exact = [field.name for field in fields], [_exact(field.type) for field in fields]
         for batch in batches:
+            if delivered + batch.num_rows <= start:
+                delivered += batch.num_rows
+                continue
             columns = (
                 (column if column.type == kind else column.cast(kind)).to_pylist()
                 for column, kind in zip(batch.columns, exact, strict=True)
             )
             values = zip(*columns, strict=True)
             records = [layout.record(dict(zip(names, row, strict=True))) for row in values]
-            yield Run(layout.shape, records, batch.nbytes, partial(_place, delivered))
+            yield Run(layout.shape, records, batch.nbytes, partial(_place, delivered), delivered)
             delivered += len(records)
     except ChunkError as error:
         raise error.at(f"byte {stream.tell()}") from None

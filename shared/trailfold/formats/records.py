@@ -44,3 +44,8 @@ class Run(Struct):
     """Their uncompressed bytes, as a measure of the memory that they take."""
     place: Callable[[int], str]
     """Where the record of this number is, in words."""
+    start: int
+    """Reading from here gives this run again, perhaps after a few earlier records.
+
+    It counts rows in Parquet, and otherwise the bytes of the content, unzipped and as UTF-8.
+    """

@@ -1,7 +1,9 @@
 """What the text formats share: UTF-8 whatever the file's encoding, cut between records."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from io import BufferedIOBase
 from itertools import chain
 
 from msgspec import Struct
@@ -11,6 +13,7 @@ from trailfold.formats import limits
 
 BOM = codecs.BOM_UTF8
 
+_HEAD_BYTES = 64 * 1024
 _MARKS = {
     BOM: "utf-8",
     # Before UTF-16, whose mark starts alike.
@@ -25,20 +28,62 @@ class Stretch(Struct):
     """Whole records, unless it is the last stretch of a file that was cut off."""
 
     text: bytes
-    line: int
+    line: int | None
+    """Unknown where reading did not begin at the top."""
     offset: int
     is_last: bool
 
     def place(self, at: int) -> str:
+        if self.line is None:
+            return f"record at byte {self.offset + at}"
         line = self.line + self.text.count(b"\n", 0, at)
         return f"record at line {line} (byte {self.offset + at})"
 
 
-def as_utf8(head: bytes, pieces: Iterator[bytes], encoding: str | None) -> Iterator[bytes]:
+class Text:
     """A byte-order mark counts above the setting. It stays in the text, so that offsets hold."""
-    marked = (name for mark, name in _MARKS.items() if head.startswith(mark))
-    encoding = codecs.lookup(next(marked, encoding or "utf-8")).name
-    return pieces if encoding == "utf-8" else _transcoded(pieces, encoding)
+
+    def __init__(self, stream: BufferedIOBase, magic: bytes, encoding: str | None) -> None:
+        marked = (name for mark, name in _MARKS.items() if magic.startswith(mark))
+        self._encoding = codecs.lookup(next(marked, encoding or "utf-8")).name
+        self._stream = stream
+        self.is_transcoded = self._encoding != "utf-8"
+        pieces, head = self._pieces(0), b""
+        while len(head) < _HEAD_BYTES and (piece := next(pieces, None)) is not None:
+            head += piece
+        self.head = head.removeprefix(BOM).lstrip()
+
+    def stretches(self, whole: Callable[[bytes], int], start: int) -> Iterator[Stretch]:
+        """`whole` gives the length of as many whole records as it cares to find, or 0."""
+        line, offset = None if start else 1, start
+        pending: list[bytes] = []
+        size = tried = 0
+        for piece in self._pieces(start):
+            pending.append(piece)
+            size += len(piece)
+            # Waiting for as much again keeps the work on one long record linear.
+            if size < 2 * tried and size <= limits.MAX_RECORD_BYTES:
+                continue
+            text = b"".join(pending)
+            if end := whole(text):
+                yield Stretch(text[:end], line, offset, is_last=False)
+                line, offset = line and line + text.count(b"\n", 0, end), offset + end
+            elif size > limits.MAX_RECORD_BYTES:
+                place = Stretch(b"", line, offset, is_last=False).place(0)
+                raise limits.too_large("no record ends within").at(place)
+            pending = [text[end:]]
+            size = tried = len(pending[0])
+        yield Stretch(b"".join(pending), line, offset, is_last=True)
+
+    def _pieces(self, start: int) -> Iterator[bytes]:
+        self._stream.seek(0 if self.is_transcoded else start)
+        pieces = iter(partial(self._stream.read, limits.RUN_BYTES), b"")
+        if not self.is_transcoded:
+            yield from pieces
+            return
+        for piece in _transcoded(pieces, self._encoding):
+            yield piece[start:]
+            start = max(start - len(piece), 0)
 
 
 def wrong_encoding(encoding: str = "UTF-8") -> ChunkError:
@@ -46,29 +91,6 @@ def wrong_encoding(encoding: str = "UTF-8") -> ChunkError:
         f"not {encoding} text, or cut off within a character",
         "Set `format.encoding` to the File Writer's format.encoding",
     )
-
-
-def stretches(pieces: Iterable[bytes], whole: Callable[[bytes], int]) -> Iterator[Stretch]:
-    """`whole` gives the length of as many whole records as it cares to find, or 0."""
-    line, offset = 1, 0
-    pending: list[bytes] = []
-    size = tried = 0
-    for piece in pieces:
-        pending.append(piece)
-        size += len(piece)
-        # Waiting for as much again keeps the work on one long record linear.
-        if size < 2 * tried and size <= limits.MAX_RECORD_BYTES:
-            continue
-        text = b"".join(pending)
-        if end := whole(text):
-            yield Stretch(text[:end], line, offset, is_last=False)
-            line, offset = line + text.count(b"\n", 0, end), offset + end
-        elif size > limits.MAX_RECORD_BYTES:
-            place = Stretch(b"", line, offset, is_last=False).place(0)
-            raise limits.too_large("no record ends within").at(place)
-        pending = [text[end:]]
-        size = tried = len(pending[0])
-    yield Stretch(b"".join(pending), line, offset, is_last=True)
 
 
 def _transcoded(pieces: Iterator[bytes], encoding: str) -> Iterator[bytes]:

@@ -23,6 +23,7 @@ from trailfold.formats.trail_tokens import (
 
 # Mark, undo, image, data length, op type, kind of metadata, time, table defined, and continued.
 _HEADER = Struct(">cx?cHBBQ10xH4x?x")
+_OP_IN_RECORD = 10
 _UNIX_EPOCH_MICROS = 210_866_760_000_000_000
 _UTF_8 = 0
 
@@ -33,26 +34,33 @@ _DATABASE, _TABLE = 1, 2
 _KNOWN_AS = {135: "a unified key update", 160: "DDL"}
 
 
-def read_trail(stream: BufferedIOBase, origin: Origin) -> Iterator[Run]:
+def read_trail(stream: BufferedIOBase, origin: Origin, start: int) -> Iterator[Run]:
     offset = 0
     records: list[Record] = []
     offsets: list[int] = []
     try:
         reader = _Reader(stream, origin)
-        shape, start = reader.shape, stream.tell()
+        shape = reader.shape
+        # A before image can be a record of its own, so a run starts where the last change ended.
+        begun = change_end = max(start, stream.tell())
         while (offset := stream.tell()) and (opening := stream.read(4)):
             if not opening.startswith(b"G\x01"):
                 raise damaged("the record")
-            record = reader.record(tokens(read_framed(stream, opening, "the record")), offset)
-            if reader.shape is not shape or offset - start >= limits.RUN_BYTES:
-                yield Run(shape, records, offset - start, partial(_place, offsets))
-                shape, start, records, offsets = reader.shape, offset, [], []
-            if record:
+            body = read_framed(stream, opening, "the record")
+            # Of what precedes the start, only the tables' definitions count.
+            if offset < start and body[:1] == b"H" and body[_OP_IN_RECORD] != _METADATA:
+                continue
+            record = reader.record(tokens(body), offset)
+            if reader.shape is not shape or offset - begun >= limits.RUN_BYTES:
+                yield Run(shape, records, max(offset - begun, 0), partial(_place, offsets), begun)
+                shape, begun, records, offsets = reader.shape, change_end, [], []
+            if record and offset >= start:
                 records.append(record)
                 offsets.append(offset)
+                change_end = stream.tell()
     except ChunkError as error:
         raise error.at(f"byte {offset}") from None
-    yield Run(shape, records, offset - start, partial(_place, offsets))
+    yield Run(shape, records, offset - begun, partial(_place, offsets), begun)
 
 
 class _Reader:

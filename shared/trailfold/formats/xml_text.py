@@ -15,7 +15,7 @@ from trailfold.formats.limits import UPLOAD_AGAIN
 from trailfold.formats.metadata import record_reader
 from trailfold.formats.origin import Origin
 from trailfold.formats.records import UNTYPED, Record, Run
-from trailfold.formats.text import BOM, Stretch, stretches, wrong_encoding
+from trailfold.formats.text import BOM, Stretch, Text, wrong_encoding
 
 _IN_CDATA = rb"(?:[^\]]++|\](?!\]>))*+"
 _ASIDE = rb"\s++|%b|<\?[^>]*+>|<!--.*?-->" % BOM
@@ -40,12 +40,10 @@ _CLASSIC_NAMES = {"type": "op_type", "ts": "op_ts"}
 _NULL_ATTRIBUTES = {"isnull", "null"}
 
 
-def read_xml(pieces: Iterator[bytes], origin: Origin) -> Iterator[Run]:
+def read_xml(text: Text, origin: Origin, start: int) -> Iterator[Run]:
     template = origin.format.metadata
-    wrapper = None
-    for stretch in stretches(pieces, _whole):
-        if not stretch.offset:
-            wrapper = _WRAPPER.match(stretch.text)
+    wrapper = _WRAPPER.match(text.head)
+    for stretch in text.stretches(_whole, start):
         run = _run(stretch, template)
         if stretch.is_last and wrapper and b"</" + wrapper[1] not in stretch.text:
             cut_off = ChunkError("the element around the operations never ends", UPLOAD_AGAIN)
@@ -86,7 +84,7 @@ def _run(stretch: Stretch, template: str | None) -> Run:
         raise _not_an_operation(text[end:]).at(stretch.place(end))
     if not stretch.offset and not records and stretch.is_last and re.search(rb"<\w", text):
         raise _not_an_operation(b"").at(stretch.place(0))
-    return Run(UNTYPED, records, len(text) // 4, lambda number: stretch.place(starts[number]))
+    return Run(UNTYPED, records, len(text) // 4, lambda n: stretch.place(starts[n]), stretch.offset)
 
 
 def _needs_care(text: bytes) -> bool:

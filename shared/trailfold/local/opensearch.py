@@ -1,6 +1,5 @@
 """A real OpenSearch on loopback, from conda-forge, that leaves nothing behind but its download."""
 
-import asyncio
 import os
 import pwd
 import re
@@ -15,12 +14,14 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.request import ProxyHandler, build_opener
 
-from trailfold.errors import SettingsError, needing_extra
+from trailfold.errors import SettingsError
+from trailfold.local.conda import install
 
 VERSION = "2.19.1"
 
 _OLDEST_JAVA = 11
 _NEWEST_JAVA = 23
+_CHECK_NETWORK = f"Check the network, and that Java {_OLDEST_JAVA} to {_NEWEST_JAVA} is installed"
 _START_SECONDS = 180
 _SETTINGS = """\
 discovery.type: single-node
@@ -68,7 +69,7 @@ def running_opensearch(heap: str = "1g") -> Iterator[str]:
 
 def _prepare_home(root: Path) -> Path:
     # Its recipe asks for a Java that conda-forge lacks on Arm, so it is installed on its own.
-    _install(f"opensearch =={VERSION}", root / "server", with_dependencies=False)
+    install(f"opensearch =={VERSION}", root / "server", _CHECK_NETWORK, with_dependencies=False)
     home = root / "server" / "libexec" / "opensearch"
     for folder in ("plugins", "logs", "data", "tmp"):
         (home / folder).mkdir(exist_ok=True)
@@ -76,31 +77,6 @@ def _prepare_home(root: Path) -> Path:
     (home / "config" / "opensearch.yml").unlink()
     (home / "config" / "opensearch.yml").write_text(_SETTINGS)
     return home
-
-
-def _install(package: str, prefix: Path, *, with_dependencies: bool) -> None:
-    with needing_extra("local"):
-        import rattler
-
-    async def install() -> None:
-        if with_dependencies:
-            machine = rattler.VirtualPackage.detect()
-            records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
-        else:
-            query = rattler.Gateway().query(["conda-forge"], ["noarch"], [package], recursive=False)
-            records = [
-                max((r for found in await query for r in found), key=lambda r: r.build_number)
-            ]
-        await rattler.install(records, prefix, show_progress=False)
-
-    try:
-        asyncio.run(install())
-    except Exception as error:
-        # The library's exceptions share no base class.
-        raise SettingsError(
-            f"cannot get {package} from conda-forge: {' '.join(str(error).split())[:200]}",
-            f"Check the network, and that Java {_OLDEST_JAVA} to {_NEWEST_JAVA} is installed",
-        ) from None
 
 
 def _system_java() -> Path | None:
@@ -115,7 +91,7 @@ def _system_java() -> Path | None:
 
 
 def _conda_java(prefix: Path) -> Path:
-    _install("openjdk 21.*", prefix, with_dependencies=True)
+    install("openjdk 21.*", prefix, _CHECK_NETWORK)
     return prefix / "lib" / "jvm"
 
 

@@ -6,9 +6,10 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from trailfold.changes.change import Change, Op, Table
-from trailfold.changes.position import MAX_POS_DIGITS, NOWHERE, parse_position
-from trailfold.changes.times import plain_time
+from trailfold.changes.position import LOAD_EPOCH, MAX_POS_DIGITS, NOWHERE, parse_position
+from trailfold.changes.times import commit_seconds, plain_time
 from trailfold.changes.values import Image
+from trailfold.config.settings import is_heartbeat
 from trailfold.errors import ChunkError
 from trailfold.formats.metadata import RESTORE_METADATA
 from trailfold.formats.origin import Origin
@@ -28,10 +29,15 @@ class Block(Struct):
     changes: list[Change]
     size: int
     """A measure of the memory that they take."""
+    start: int
+    """As its run's."""
     skipped: int = 0
     """Heartbeats, changes to tables that are not selected, and those before the start position."""
     tables: set[str] = set()
     """The source's names of the tables that first appear here."""
+    heartbeats: int = 0
+    last_commit: float | None = None
+    """Of its last record, skipped or not. An initial load has none."""
 
 
 class Interpreter:
@@ -47,18 +53,24 @@ class Interpreter:
         self._shape: Shape | None = None
         self._maps: dict[str | None, TableMap | None] = {}
         self._described: _Described = {}
+        self._heartbeats: set[str | None] = set()
         self._deleted_at = NOWHERE
 
     def blocks(self, runs: Iterable[Run]) -> Iterator[Block]:
         for run in runs:
             if run.shape is not self._shape:
                 self._shape, self._maps, self._described = run.shape, {}, {}
-            block = Block([], run.size)
+            block = Block([], run.size, run.start)
+            if run.records and self._epoch != LOAD_EPOCH:
+                block.last_commit = commit_seconds(plain_time(run.records[-1].op_ts, self._zone))
             for number, record in enumerate(run.records):
                 try:
                     self._add(record, run.shape, block)
                 except ChunkError as error:
-                    yield block
+                    # A block counts as read up to its start, and this fault may lie in what
+                    # the record before it makes of it.
+                    if number:
+                        yield block
                     raise error.at(run.place(number)) from None
             yield block
 
@@ -76,6 +88,7 @@ class Interpreter:
         )
         if mapped is None or position < self._start:
             block.skipped += 1
+            block.heartbeats += record.table in self._heartbeats
             return
 
         before, after = _images(op, record, mapped)
@@ -97,6 +110,8 @@ class Interpreter:
         block.tables.add(name)
         settings = self._origin.settings
         is_selected = settings.selects(name)
+        if is_heartbeat(name):
+            self._heartbeats.add(record.table)
         if is_selected and len(catalogs := settings.catalogs_for(name)) > 1:
             raise ChunkError(
                 f"{name} can be that of the catalogs {' and '.join(sorted(catalogs))}",

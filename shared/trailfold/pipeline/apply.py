@@ -1,25 +1,21 @@
 """The apply job: decode chunks, fold them, and write each batch to every target."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Protocol
 
-from trailfold.changes.batch import Batch
-from trailfold.changes.change import Change, Table
-from trailfold.changes.dead_letter import DeadLetter
 from trailfold.config.settings import Settings
-from trailfold.errors import ChunkError, OutageError, SettingsError, TrailfoldError
+from trailfold.errors import ChunkError, ReplacedError, SettingsError, TrailfoldError
 from trailfold.mapping.interpreter import Block
-from trailfold.pipeline.chunk import Chunk
-from trailfold.pipeline.dead_letters import store_dead_letters
-from trailfold.pipeline.holds import require_not_held
-from trailfold.pipeline.image_check import check_images
+from trailfold.pipeline.chunk import Chunk, OpenChunk
+from trailfold.pipeline.deadline import Deadline
+from trailfold.pipeline.receipts import Receipts, Standing
+from trailfold.pipeline.report import ApplyReport
+from trailfold.pipeline.rounds import Progress, Round, RoundWriter, Target
+from trailfold.pipeline.selection import Selection
+from trailfold.pipeline.spans import WHOLE, Gap, Span
 from trailfold.pipeline.state import open_state
 from trailfold.pipeline.tally import Tally
-from trailfold.pipeline.trail_reset import ResetGuard
 from trailfold.storage.base import Storage
 
 # Folding across chunks spares the targets work. These bound the memory that it takes: one round
@@ -28,46 +24,18 @@ ROUND_BYTES = 32 * 1024 * 1024
 ROUND_CHANGES = 100_000
 
 
-class Target(Protocol):
-    name: str
-
-    def write(self, batch: Batch) -> list[DeadLetter]:
-        """On return each row is durable or is among the letters. Safe to repeat after a failure."""
-
-
 @dataclass
-class ApplyReport:
-    chunks: int = 0
-    changes: int = 0
-    skipped: int = 0
-    tables: set[str] = field(default_factory=set)
-    """As the source names them."""
-    dead_letters: set[str] = field(default_factory=set)
-    """Their names in the state bucket."""
-    failures: dict[str, list[str]] = field(default_factory=dict)
-    """By location, why a chunk must be applied again. Every other chunk is durable."""
+class Terms:
+    """How to go about one run. By default all is applied, however long that takes."""
 
-    def fail(self, location: str, message: str) -> None:
-        messages = self.failures.setdefault(location, [])
-        if message not in messages:
-            messages.append(message)
-
-    def count(self, block: Block) -> None:
-        self.changes += len(block.changes)
-        self.skipped += block.skipped
-        self.tables |= block.tables
-
-    def errors(self) -> list[str]:
-        return [message for messages in self.failures.values() for message in messages]
-
-    def counts(self) -> dict[str, int]:
-        return {
-            "chunks": self.chunks,
-            "changes": self.changes,
-            "skipped": self.skipped,
-            "dead_letters": len(self.dead_letters),
-            "failed_chunks": len(self.failures),
-        }
+    resume: bool = False
+    """Whether to pass over what has a receipt."""
+    deadline: Deadline = field(default_factory=Deadline)
+    share: Callable[[Chunk], object] | None = None
+    """Gives a part of a large chunk to another worker."""
+    admits: Callable[[str, Block], bool] = lambda _location, _first: True
+    """Whether to go on with a chunk that starts so."""
+    on_read: Callable[[int], object] | None = None
 
 
 class Applier:
@@ -76,128 +44,170 @@ class Applier:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.state = open_state(settings)
-        self._targets = list(_open_targets(settings, self.state))
-        if not self._targets:
-            raise SettingsError(
-                "there is no target",
-                "Pass --opensearch or --warehouse, or set opensearch.url or warehouse.path",
-            )
+        require_a_target(settings)
+        self.targets = list(_open_targets(settings, self.state))
+        selection = Selection(settings, {target.name: target.address for target in self.targets})
+        self.receipts = Receipts(self.state, settings, selection)
 
-    def apply(
-        self, chunks: Iterable[Chunk], on_read: Callable[[int], object] | None = None
-    ) -> ApplyReport:
-        report = ApplyReport()
-        guard = ResetGuard(self.state)
-        writer = _RoundWriter(self.state, self._targets, guard, report)
-        with writer.pool:
-            for batches in self._rounds(chunks, guard, report, on_read):
-                writer.finish()
-                writer.start(batches)
-            writer.finish()
-        return report
+    def apply(self, chunks: Iterable[Chunk], terms: Terms | None = None) -> ApplyReport:
+        return _Job(self, terms or Terms()).run(list(chunks))
 
-    def _rounds(
-        self,
-        chunks: Iterable[Chunk],
-        guard: ResetGuard,
-        report: ApplyReport,
-        on_read: Callable[[int], object] | None,
-    ) -> Iterator[list[Batch]]:
-        batches: dict[str, Batch] = {}
-        size = count = 0
-        enough = self.settings.batch_changes or ROUND_CHANGES
-        tally = Tally(self.settings.report)
-        commit_time = None
-        for chunk in chunks:
-            report.chunks += 1
-            location = chunk.location
+
+class _Job:
+    def __init__(self, applier: Applier, terms: Terms) -> None:
+        self._settings = applier.settings
+        self._receipts = applier.receipts
+        self._terms = terms
+        self._report = ApplyReport()
+        self._writer = RoundWriter(
+            applier.state, applier.targets, applier.receipts, self._report, terms.deadline
+        )
+        self._round = Round(applier.receipts.targets)
+        self._tally = Tally(applier.settings.report)
+        self._has_advanced = False
+
+    def run(self, chunks: list[Chunk]) -> ApplyReport:
+        self._report.chunks = len(chunks)
+        with self._writer.pool:
+            standings = self._announced(chunks)
+            for chunk in chunks:
+                standing = standings.get(chunk)
+                if standing and not standing.gaps:
+                    self._report.repeats += 1
+                elif self._report.left or self._must_stop():
+                    self._report.left.append(chunk)
+                else:
+                    self._try(chunk, standing)
+            self._send_round()
+            self._writer.finish()
+        return self._report
+
+    def _announced(self, chunks: list[Chunk]) -> dict[Chunk, Standing]:
+        """Where the version is known, a repeat costs no read, and its object may be long gone."""
+        known = [chunk for chunk in chunks if chunk.etag and self._terms.resume]
+        # Each chunk will ask again, and report the error as its own.
+        with suppress(TrailfoldError):
+            return dict(zip(known, self._receipts.standings(known), strict=True))
+        return {}
+
+    def _try(self, chunk: Chunk, standing: Standing | None) -> None:
+        try:
             try:
-                for block in chunk.blocks(self.settings, on_read):
-                    report.count(block)
-                    tally.note(report.changes)
-                    if not block.changes:
-                        continue
-                    # Two rows under one key show only if their commit is in one batch.
-                    if count >= enough and block.changes[0].commit_time != commit_time:
-                        yield list(batches.values())
-                        batches, size, count = {}, 0, 0
-                    _fold(location, block.changes, guard, batches)
-                    commit_time = block.changes[-1].commit_time
-                    size, count = size + block.size, count + len(block.changes)
-                    if size >= ROUND_BYTES or count >= ROUND_CHANGES:
-                        yield list(batches.values())
-                        batches, size, count = {}, 0, 0
-            except TrailfoldError as error:
-                # What was read before the fault is still written: a repeat does no harm.
-                report.fail(location, str(error))
-        if batches:
-            yield list(batches.values())
+                self._read(chunk, standing)
+            except ReplacedError:
+                # Its old version must not share a batch with the new, as if it ran on into it.
+                self._send_round()
+                self._read(chunk._replace(etag="", span=WHOLE), None)
+        except TrailfoldError as error:
+            # What was read before the fault is still written: a repeat does no harm.
+            named = chunk.location in error.cause
+            self._report.fail(chunk.location, error, "" if named else f"{chunk.location}: ")
 
+    def _read(self, announced: Chunk, standing: Standing | None) -> None:
+        with announced.open(self._settings, self._terms.on_read) as opened:
+            chunk = opened.chunk
+            if not self._terms.resume:
+                standing = Standing([Gap(chunk.span, self._receipts.targets)], [])
+            elif standing is None or chunk.etag != announced.etag:
+                [standing] = self._receipts.standings([chunk])
+            self._report.repeats += not standing.gaps
+            gaps = _checked(standing)
+            if announced.span == WHOLE and [gap.span for gap in gaps] == [WHOLE]:
+                chunk = chunk._replace(span=self._own_part(opened))
+                gaps = [Gap(chunk.span, gaps[0].targets)]
+            for gap in gaps:
+                if (reached := self._fill(opened, gap)) < gap.span.end:
+                    self._report.left.append(chunk._replace(span=Span(reached, chunk.span.end)))
+                    return
 
-class _RoundWriter:
-    """Each lane works through a round on its own, so one target's outage holds up no other."""
-
-    def __init__(
-        self, state: Storage, targets: Sequence[Target], guard: ResetGuard, report: ApplyReport
-    ) -> None:
-        self._state = state
-        self._guard = guard
-        self._report = report
-        self._outages: dict[Callable[[Batch], None], OutageError] = {}
-        steps: list[Callable[[Batch], None]] = [partial(self._write, t) for t in targets]
-        self._steps = (self._check, *steps)
-        self.pool = ThreadPoolExecutor(len(self._steps))
-        self._batches: list[Batch] = []
-        self._in_flight: list[Future[None]] = []
-
-    def start(self, batches: Sequence[Batch]) -> None:
-        self._batches = self._not_held(batches)
-        self._in_flight = [self.pool.submit(self._run_lane, s, self._batches) for s in self._steps]
-
-    def finish(self) -> None:
-        for lane in self._in_flight:
-            lane.result()
-        # The chunk whose letter holds a table is unfinished too.
-        self._not_held(self._batches)
-
-    def _not_held(self, batches: Sequence[Batch]) -> list[Batch]:
-        free = []
-        for batch in batches:
+    def _own_part(self, opened: OpenChunk) -> Span:
+        """Order does not matter, so other workers can take the rest of a large chunk at once."""
+        limits, share = self._settings.functions, self._terms.share
+        count = min(limits.max_parts, opened.chunk.size // limits.part_bytes)
+        if not share or count < 2:
+            return WHOLE
+        own, *others = opened.parts(count)
+        for span in reversed(others):
             try:
-                require_not_held(self._state, batch)
-                free.append(batch)
-            except TrailfoldError as error:
-                self._fail(batch, error)
-        return free
+                share(opened.chunk._replace(span=span))
+            except TrailfoldError:
+                return Span(0, span.end)
+        return own
 
-    def _fail(self, batch: Batch, failure: TrailfoldError) -> None:
-        for location in batch.chunks:
-            self._report.fail(location, f"{location}: {batch.table}: {failure}")
+    def _fill(self, opened: OpenChunk, gap: Gap) -> int:
+        """Gives the place from which another call must go on, which may be the gap's end."""
+        part = opened.chunk._replace(span=gap.span)
+        # A batch takes all that it has of one chunk for an unbroken stretch.
+        if gap.targets != self._round.targets or gap.span.start:
+            self._send_round()
+            self._round = Round(gap.targets)
+        tables: frozenset[str] = frozenset()
+        for number, block in enumerate(opened.blocks(gap.span)):
+            if not (number or self._terms.admits(part.location, block)):
+                self._report.deferred += 1
+                return gap.span.end
+            if outage := self._writer.outage(gap.targets):
+                raise outage
+            self._take(part.location, block)
+            tables |= block.tables
+            # The block itself is not claimed, so whoever goes on has the change before the next.
+            reached = min(block.start, gap.span.end - 1)
+            self._round.progress[part] = Progress(reached, tables)
+            if reached > gap.span.start:
+                self._has_advanced = True
+                if block.start < gap.span.end and self._must_stop():
+                    return reached
+        self._has_advanced = True
+        if part.etag:
+            self._round.progress[part] = Progress(gap.span.end, tables)
+        return gap.span.end
 
-    def _run_lane(self, step: Callable[[Batch], None], batches: Sequence[Batch]) -> None:
-        for batch in batches:
-            # A target that used up its retries is not made to do so again for every batch.
-            failure: TrailfoldError | None = self._outages.get(step)
-            try:
-                if failure is None:
-                    step(batch)
-            except TrailfoldError as error:
-                failure = error
-                if isinstance(error, OutageError):
-                    self._outages[step] = error
-            if failure:
-                self._fail(batch, failure)
+    def _take(self, location: str, block: Block) -> None:
+        self._report.count_read(block)
+        self._tally.note(self._report.changes)
+        if not block.changes:
+            return
+        round_ = self._round
+        is_full = round_.size >= ROUND_BYTES or round_.changes >= ROUND_CHANGES
+        has_enough = round_.changes >= (self._settings.batch_changes or ROUND_CHANGES)
+        # Two rows under one key show only if their commit is in one batch.
+        if is_full or (has_enough and block.changes[0].commit_time != round_.commit_time):
+            self._send_round()
+        self._round.fold(location, block.changes, block.size, self._writer.guard)
 
-    def _write(self, target: Target, batch: Batch) -> None:
-        self._keep(target.write(batch))
+    def _must_stop(self) -> bool:
+        """Every call gets somewhere, so a chain of them ends however short each is."""
+        deadline = self._terms.deadline
+        unwritten = self._round.changes + self._writer.in_flight.changes
+        if not (self._has_advanced and deadline.is_near(unwritten)):
+            return False
+        # The writing may turn out faster than was feared, and leave time for more.
+        self._send_round()
+        self._writer.finish()
+        return deadline.is_near()
 
-    def _check(self, batch: Batch) -> None:
-        self._guard.remember(batch.table)
-        self._keep(batch.dead_letters())
-        check_images(self._state, batch, self._keep)
+    def _send_round(self) -> None:
+        if self._round.batches or self._round.progress:
+            self._writer.start(self._round)
+            self._round = Round(self._round.targets)
 
-    def _keep(self, letters: list[DeadLetter]) -> None:
-        self._report.dead_letters.update(store_dead_letters(self._state, letters))
+
+def _checked(standing: Standing) -> list[Gap]:
+    if standing.gaps and standing.former_epoch is not None:
+        raise ChunkError(
+            f"the chunk was applied in epoch {standing.former_epoch}, and the settings now put it "
+            "in another, where it would undo or lose to the wrong changes",
+            "Give each epoch a prefix of its own under [[sources]]",
+        )
+    return standing.gaps
+
+
+def require_a_target(settings: Settings) -> None:
+    if not (settings.opensearch.url or settings.warehouse.wants_stage()):
+        raise SettingsError(
+            "there is no target",
+            "Pass --opensearch or --warehouse, or set opensearch.url or warehouse.path",
+        )
 
 
 def _open_targets(settings: Settings, state: Storage) -> Iterator[Target]:
@@ -209,19 +219,3 @@ def _open_targets(settings: Settings, state: Storage) -> Iterator[Target]:
         from trailfold.warehouse.target import StageTarget
 
         yield StageTarget(state)
-
-
-def _fold(
-    location: str, changes: list[Change], guard: ResetGuard, batches: dict[str, Batch]
-) -> None:
-    by_table: defaultdict[Table, list[Change]] = defaultdict(list)
-    for change in changes:
-        by_table[change.table].append(change)
-    for table, own in by_table.items():
-        try:
-            guard.check(table.name, own[0], own[-1])
-            if table.name not in batches:
-                batches[table.name] = Batch(table)
-            batches[table.name].fold(location, table, own)
-        except ChunkError as error:
-            raise error.at(location) from None

@@ -68,7 +68,7 @@ def check_images(
     if known.unchecked_from is None:
         return
 
-    for name, _ in state.entries(prefix):
+    for name in (entry.name for entry in state.entries(prefix)):
         if name.removeprefix(prefix) > known.unchecked_from and (stored := state.read(name)):
             recorded = decode_record(stored.data, KeyChanges, state.location(name))
             store_letters(_incomplete(batch, recorded.changes, known))

@@ -32,7 +32,7 @@ class Column(NamedTuple):
 
 def map_columns(client: Client, index: Index, columns: Mapping[str, Column]) -> Index:
     """The index with every column mapped that can be. Keyed by field name."""
-    _require_whole_source(index)
+    require_whole_source(index)
     backoff = client.backoff()
     while additions := _additions(index.mapping, columns):
         refusal = None
@@ -67,7 +67,7 @@ def _lift_field_limit(client: Client, index: Index) -> bool:
     return True
 
 
-def _require_whole_source(index: Index) -> None:
+def require_whole_source(index: Index) -> None:
     source = index.mapping.get("_source", {})
     if source.get("enabled") is False or source.get("includes") or source.get("excludes"):
         raise TableError(

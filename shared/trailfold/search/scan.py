@@ -1,6 +1,6 @@
 """Finds the documents that a truncate reaches."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import suppress
 from typing import Any
 
@@ -14,11 +14,13 @@ _PAGE_SIZE = 5000
 _KEEP_ALIVE = "5m"
 
 
-def ids_reaching_below(client: Client, index: str, floor: Position) -> Iterator[list[str]]:
+def ids_reaching_below(
+    client: Client, index: str, floor: Position, page_size: int = _PAGE_SIZE
+) -> Generator[list[str]]:
     """Pages of the documents that may hold a column at or below `floor`. Misses none."""
     # A search sees only what was refreshed, and a replica may be further behind.
     _require_all_shards(client.request("POST", f"/{index}/_refresh"), index)
-    query = {"size": _PAGE_SIZE, "sort": "_doc", "_source": [TRAIL_FIELD]}
+    query = {"size": page_size, "sort": "_doc", "_source": [TRAIL_FIELD]}
     page = client.request(
         "POST", f"/{index}/_search", query, scroll=_KEEP_ALIVE, preference="_primary"
     )

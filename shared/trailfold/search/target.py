@@ -40,6 +40,8 @@ class SearchTarget:
     def __init__(self, settings: SearchSettings) -> None:
         self._client = Client(settings)
         self._connections = settings.connections
+        # The first node alone, so that adding one does not make this another cluster.
+        self.address = self._client.address.partition(", ")[0]
 
     def write(self, batch: Batch) -> list[DeadLetter]:
         with ThreadPoolExecutor(self._connections) as pool:

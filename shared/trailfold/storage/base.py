@@ -4,11 +4,15 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple, Protocol
 
 PIECE_BYTES = 1024 * 1024
+PAGE_ENTRIES = 1000
 
 
 class Entry(NamedTuple):
     name: str
     size: int
+    etag: str
+    """As `stream` gives it."""
+    modified: float
 
 
 class Versioned(NamedTuple):
@@ -34,7 +38,7 @@ class Storage(Protocol):
         """The object's full address."""
 
     def stream(self, name: str, start: int = 0, etag: str | None = None) -> Generator[Piece]:
-        """One version of the object from `start` on. Its absence, or another etag, is an error."""
+        """One version of the object from `start` on. Another etag raises ReplacedError."""
 
     def read(self, name: str) -> Versioned | None: ...
 
@@ -46,8 +50,11 @@ class Storage(Protocol):
         False means a lost race, or a retry of a write whose reply was lost: read again.
         """
 
-    def entries(self, prefix: str) -> Iterator[Entry]:
-        """The objects under `prefix`, which is empty or ends in a slash, sorted by name."""
+    def entries(self, prefix: str, after: str = "", page: int = PAGE_ENTRIES) -> Iterator[Entry]:
+        """The objects whose names start with `prefix` and sort above `after`, in order.
+
+        They are fetched as they are needed, `page` at a time.
+        """
 
     def delete(self, name: str) -> None:
         """Deleting what is not there is no error."""

@@ -8,8 +8,8 @@ from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
-from trailfold.errors import StorageError
-from trailfold.storage.base import PIECE_BYTES, Entry, Piece, Versioned
+from trailfold.errors import ReplacedError, StorageError
+from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned
 
 
 class FolderStorage:
@@ -24,13 +24,16 @@ class FolderStorage:
     def stream(self, name: str, start: int = 0, etag: str | None = None) -> Generator[Piece]:
         with self._using("read", name) as path, path.open("rb") as file:
             status = os.fstat(file.fileno())
-            version = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+            version = _version(status)
             if etag not in (None, version):
-                raise StorageError(f"{path} changed while it was read", "Apply it again")
+                raise ReplacedError(str(path))
             # A pipe can be read once, and cannot seek even to its start.
             if start or etag:
                 file.seek(start)
             while data := file.read(PIECE_BYTES):
+                # Unlike an object, a file can be rewritten under its reader.
+                if file.seekable() and _version(os.fstat(file.fileno())) != version:
+                    raise ReplacedError(str(path))
                 yield Piece(data, status.st_size, version)
 
     def read(self, name: str) -> Versioned | None:
@@ -63,9 +66,10 @@ class FolderStorage:
             self.write(name, data)
             return True
 
-    def entries(self, prefix: str) -> Iterator[Entry]:
-        with self._using("list", prefix) as path:
-            return iter(sorted(_walk(path, prefix)))
+    def entries(self, prefix: str, after: str = "", page: int = PAGE_ENTRIES) -> Iterator[Entry]:  # noqa: ARG002
+        folder = prefix[: prefix.rfind("/") + 1]
+        with self._using("list", folder) as path:
+            yield from _walk(path, folder, prefix, after)
 
     def delete(self, name: str) -> None:
         with self._using("delete", name) as path:
@@ -82,17 +86,23 @@ class FolderStorage:
             ) from None
 
 
-def _walk(folder: Path, prefix: str) -> Iterator[Entry]:
-    with suppress(FileNotFoundError), os.scandir(folder) as children:
-        for child in children:
-            if child.name.startswith("."):
-                continue
-            if child.is_dir():
-                yield from _walk(Path(child), f"{prefix}{child.name}/")
-            else:
-                # Another worker may delete it while we list.
-                with suppress(FileNotFoundError):
-                    yield Entry(prefix + child.name, child.stat().st_size)
+def _version(status: os.stat_result) -> str:
+    return f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
+
+
+def _walk(path: Path, folder: str, prefix: str, after: str) -> Iterator[Entry]:
+    children = {}
+    with suppress(FileNotFoundError), os.scandir(path) as found:
+        children = {f"{folder}{c.name}{'/' * c.is_dir()}": c for c in found if c.name[0] != "."}
+    for name in sorted(name for name in children if name.startswith(prefix)):
+        if name.endswith("/"):
+            if name > after or after.startswith(name):
+                yield from _walk(Path(children[name]), name, prefix, after)
+        elif name > after:
+            # Another worker may delete it while we list.
+            with suppress(FileNotFoundError):
+                status = children[name].stat()
+                yield Entry(name, status.st_size, _version(status), status.st_mtime)
 
 
 @contextmanager

@@ -27,3 +27,12 @@ def open_storage(location: str) -> Storage:
         f"this {scheme}:// address is not a bucket's",
         "Give a folder, s3://BUCKET/PREFIX or oci://BUCKET@NAMESPACE/PREFIX",
     )
+
+
+def open_parent(location: str) -> tuple[Storage, str]:
+    """The bucket or folder that holds an object, and the object's name in it."""
+    scheme, is_url, rest = location.partition("://")
+    if not is_url:
+        return FolderStorage(Path(location).parent), Path(location).name
+    authority, _, name = rest.partition("/")
+    return open_storage(f"{scheme}://{authority}"), name

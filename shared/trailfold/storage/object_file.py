@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator
 from io import SEEK_CUR, SEEK_END, SEEK_SET, RawIOBase
 from typing import Any
 
+from trailfold.errors import ReplacedError, StorageError
 from trailfold.storage.base import PIECE_BYTES, Piece, Storage
 
 # Parquet reads each column from a place of its own, and keeps coming back to all of them.
@@ -23,7 +24,7 @@ class ObjectFile(RawIOBase):
         self._capacity = 1
         self._pieces: Generator[Piece] = storage.stream(name)
         first = next(self._pieces, Piece(b"", 0, ""))
-        self._size, self._etag = first.size, first.etag
+        self.size, self.etag = first.size, first.etag
         self._keep(first.data)
 
     def readable(self) -> bool:
@@ -33,7 +34,7 @@ class ObjectFile(RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = SEEK_SET) -> int:
-        origin = {SEEK_SET: 0, SEEK_CUR: self._offset, SEEK_END: self._size}[whence]
+        origin = {SEEK_SET: 0, SEEK_CUR: self._offset, SEEK_END: self.size}[whence]
         self._offset = max(origin + offset, 0)
         return self._offset
 
@@ -56,24 +57,37 @@ class ObjectFile(RawIOBase):
         return next((start for start, data in kept if 0 <= self._offset - start < len(data)), None)
 
     def _fetch(self) -> bool:
-        if not self._fetched_to <= self._offset < self._fetched_to + PIECE_BYTES:
-            if self._offset >= self._size > 0:
+        if self._offset >= self.size > 0:
+            return False
+        if self._fetched_to <= self._offset < self._fetched_to + PIECE_BYTES:
+            try:
+                if piece := next(self._pieces, None):
+                    self._keep(piece.data)
+                    return True
+            except ReplacedError:
+                raise
+            except StorageError:
+                # A bucket hangs up on a download that waits for a slow target.
+                pass
+            # A pipe has no size, and cannot be opened again.
+            if not self.size:
                 return False
-            self._pieces.close()
+        else:
             self._fetched_to = self._offset - self._offset % PIECE_BYTES
-            self._pieces = self._storage.stream(self._name, self._fetched_to, self._etag)
             if self._fetched_to:
                 self._capacity = _KEPT_AFTER_A_JUMP
-        piece = next(self._pieces, None)
-        if piece:
-            self._keep(piece.data)
-        return piece is not None
+        self._pieces.close()
+        self._pieces = self._storage.stream(self._name, self._fetched_to, self.etag)
+        if not (piece := next(self._pieces, None)):
+            raise ReplacedError(self._storage.location(self._name))
+        self._keep(piece.data)
+        return True
 
     def _keep(self, data: bytes) -> None:
         self._kept[self._fetched_to] = data
         self._fetched_to += len(data)
         if len(self._kept) > self._capacity:
             del self._kept[next(iter(self._kept))]
-        if self._on_read and self._reported < self._size:
-            self._on_read(min(len(data), self._size - self._reported))
+        if self._on_read and self._reported < self.size:
+            self._on_read(min(len(data), self.size - self._reported))
             self._reported += len(data)

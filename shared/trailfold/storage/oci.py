@@ -10,8 +10,8 @@ import oci
 from oci.exceptions import ServiceError
 
 from trailfold.cloud.oci_clients import OCI_ERRORS, describe_error, new_client
-from trailfold.errors import StorageError
-from trailfold.storage.base import PIECE_BYTES, Entry, Piece, Versioned
+from trailfold.errors import ReplacedError, StorageError
+from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned
 
 _LOST_RACE = {HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT}
 
@@ -64,17 +64,18 @@ class OciStorage:
                 raise
             return True
 
-    def entries(self, prefix: str) -> Iterator[Entry]:
+    def entries(self, prefix: str, after: str = "", page: int = PAGE_ENTRIES) -> Iterator[Entry]:
         with self._using("list", prefix) as (namespace, bucket, full_prefix):
-            start = None
+            query = {"prefix": full_prefix, "limit": page, "fields": "name,size,etag,timeModified"}
+            start = {"start_after": self._prefix + after} if after else {}
             while True:
-                page = _client().list_objects(
-                    namespace, bucket, prefix=full_prefix, start=start, fields="name,size"
-                )
-                for item in page.data.objects:
-                    yield Entry(item.name.removeprefix(self._prefix), item.size)
-                if not (start := page.data.next_start_with):
+                found = _client().list_objects(namespace, bucket, **query, **start).data
+                for item in found.objects:
+                    name = item.name.removeprefix(self._prefix)
+                    yield Entry(name, item.size, item.etag, item.time_modified.timestamp())
+                if not found.next_start_with:
                     return
+                start = {"start": found.next_start_with}
 
     def delete(self, name: str) -> None:
         with self._using("delete", name) as target:
@@ -89,6 +90,8 @@ class OciStorage:
         try:
             yield self._namespace, self._bucket, self._prefix + name
         except OCI_ERRORS as error:
+            if isinstance(error, ServiceError) and error.status == HTTPStatus.PRECONDITION_FAILED:
+                raise ReplacedError(self.location(name)) from None
             raise StorageError(
                 f"cannot {action} {self.location(name)}: {describe_error(error)}",
                 "Check the address, the credentials and their policy, then try again",

@@ -2,23 +2,18 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
-from functools import cache
-from typing import Any
+from functools import partial
 
-import boto3
-from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import ClientError
 
-from trailfold.errors import StorageError
-from trailfold.storage.base import PIECE_BYTES, Entry, Piece, Versioned
+from trailfold.cloud.aws_clients import AWS_ERRORS, client
+from trailfold.errors import ReplacedError, StorageError
+from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned
 
 # NoSuchKey answers an If-Match on an object that has gone.
 _LOST_RACE = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
 
-
-@cache
-def _client() -> Any:
-    return boto3.Session().client("s3", config=Config(retries={"mode": "standard"}))
+_client = partial(client, "s3")
 
 
 class S3Storage:
@@ -30,12 +25,13 @@ class S3Storage:
         return f"s3://{self._bucket}/{self._prefix}{name}"
 
     def stream(self, name: str, start: int = 0, etag: str | None = None) -> Generator[Piece]:
-        wanted = {"Range": start and f"bytes={start}-", "IfMatch": etag}
+        wanted = {"Range": start and f"bytes={start}-", "IfMatch": etag and f'"{etag}"'}
         with self._using("read", name) as target:
             reply = _client().get_object(**target, **{k: v for k, v in wanted.items() if v})
             with closing(reply["Body"]) as body:
                 for data in body.iter_chunks(PIECE_BYTES):
-                    yield Piece(data, start + reply["ContentLength"], reply["ETag"])
+                    # Events give an etag without its quotes.
+                    yield Piece(data, start + reply["ContentLength"], reply["ETag"].strip('"'))
 
     def read(self, name: str) -> Versioned | None:
         with self._using("read", name) as target:
@@ -55,17 +51,23 @@ class S3Storage:
             try:
                 _client().put_object(**target, Body=data, **condition)
             except ClientError as error:
-                if error.response["Error"]["Code"] in _LOST_RACE:
+                if _code(error) in _LOST_RACE:
                     return False
                 raise
             return True
 
-    def entries(self, prefix: str) -> Iterator[Entry]:
+    def entries(self, prefix: str, after: str = "", page: int = PAGE_ENTRIES) -> Iterator[Entry]:
         with self._using("list", prefix) as target:
-            pages = _client().get_paginator("list_objects_v2")
-            for page in pages.paginate(Bucket=self._bucket, Prefix=target["Key"]):
-                for item in page.get("Contents", ()):
-                    yield Entry(item["Key"].removeprefix(self._prefix), item["Size"])
+            query = {"Bucket": self._bucket, "Prefix": target["Key"], "MaxKeys": page}
+            query |= {"StartAfter": self._prefix + after} if after else {}
+            while True:
+                reply = _client().list_objects_v2(**query)
+                for item in reply.get("Contents", ()):
+                    name, etag = item["Key"].removeprefix(self._prefix), item["ETag"].strip('"')
+                    yield Entry(name, item["Size"], etag, item["LastModified"].timestamp())
+                if not reply["IsTruncated"]:
+                    return
+                query["ContinuationToken"] = reply["NextContinuationToken"]
 
     def delete(self, name: str) -> None:
         with self._using("delete", name) as target:
@@ -75,8 +77,14 @@ class S3Storage:
     def _using(self, action: str, name: str) -> Iterator[dict[str, str]]:
         try:
             yield {"Bucket": self._bucket, "Key": self._prefix + name}
-        except (BotoCoreError, ClientError) as error:
+        except AWS_ERRORS as error:
+            if isinstance(error, ClientError) and _code(error) == "PreconditionFailed":
+                raise ReplacedError(self.location(name)) from None
             raise StorageError(
                 f"cannot {action} {self.location(name)}: {error}",
                 "Check the address, the credentials and their rights, then try again",
             ) from None
+
+
+def _code(error: ClientError) -> str:
+    return str(error.response["Error"]["Code"])

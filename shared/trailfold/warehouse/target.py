@@ -9,12 +9,15 @@ from trailfold.changes.state import RowState
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.names import pending_prefix, schema_object, stage_prefix, target_name
+from trailfold.warehouse.pending import encode_pending
 from trailfold.warehouse.schema import Admitted, Column, Schema
 from trailfold.warehouse.stage_file import StageFile, encode_stage
 
 
 class StageTarget:
     name = "warehouse"
+    address = "stage"
+    """Any warehouse is filled from the one stage."""
 
     def __init__(self, state: Storage) -> None:
         self._state = state
@@ -29,7 +32,7 @@ class StageTarget:
         data, digest = encode_stage(len(columns), _records(states, columns))
         name = StageFile(*batch.span, batch.truncated, digest).name
         self._state.write(stage_prefix(target) + name, data)
-        self._state.write(pending_prefix(target) + name, b"")
+        self._state.write(pending_prefix(target) + name, encode_pending(batch.oldest_commit))
         return letters
 
     def _admit(self, batch: Batch, schema: Schema) -> list[tuple[Column, Admitted]]:

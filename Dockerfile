@@ -1,0 +1,7 @@
+# One image for both OCI functions. `make image` builds its files, so nothing runs here, and an
+# image for either processor builds on any machine.
+FROM fnproject/python:3.12
+ARG TARGETARCH
+COPY dist/image/${TARGETARCH:-amd64} /function
+ENV PYTHONPATH=/function
+ENTRYPOINT ["python3.12", "-c", "from fdk.scripts.fdk import main; main()", "/function/oci_image.py", "handler"]

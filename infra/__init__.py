@@ -1,0 +1,1 @@
+"""What deploys trailfold: the builds, and Terraform for OCI."""

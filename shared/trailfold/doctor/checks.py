@@ -1,0 +1,77 @@
+"""All checks, in the order in which a change meets what they check."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from uuid import uuid4
+
+from trailfold.cloud.hand_off import open_hand_off
+from trailfold.config.patterns import has_wildcard, renamed_table
+from trailfold.config.settings import Settings
+from trailfold.config.targets import WarehouseSettings
+from trailfold.doctor.buckets import check_chunks, check_state
+from trailfold.doctor.cluster import check_cluster
+from trailfold.doctor.finding import Finding, attempt
+from trailfold.errors import TrailfoldError, needing_extra
+from trailfold.local.sail import SailEngine
+from trailfold.pipeline.apply import require_a_target
+from trailfold.pipeline.errands import Errand
+from trailfold.pipeline.merge import embedded_folder
+
+
+def examine(load: Callable[[], Settings], paths: Sequence[str] = ()) -> Iterator[Finding]:
+    try:
+        require_a_target(settings := load())
+    except TrailfoldError as error:
+        yield Finding("FAIL", "settings", str(error))
+        return
+    yield Finding("ok", "settings", "they are valid")
+
+    tables = _named_tables(settings)
+    for path in dict.fromkeys([*paths, *settings.sweep.paths]):
+        yield from check_chunks(path, settings, tables)
+    if not settings.sweep.paths:
+        text = "`sweep.paths` is not set, so a timer cannot find chunks whose event was lost."
+        yield Finding("FAIL" if settings.functions.hand_off else "note", "chunks", text)
+    yield from check_state(settings)
+    if settings.opensearch.url:
+        yield from check_cluster(settings.opensearch, tables)
+    if settings.warehouse.wants_stage():
+        yield attempt("warehouse", partial(_try_warehouse, settings.warehouse))
+    if settings.functions.hand_off:
+        yield attempt("hand-off", partial(_try_hand_off, settings))
+    if settings.functions.metrics_compartment:
+        yield attempt("metrics", partial(_try_metrics, settings))
+
+
+def _named_tables(settings: Settings) -> set[str]:
+    named = (name.replace('"', "") for name in (*settings.tables, *settings.include))
+    spelt = {name for name in named if "." in name and not has_wildcard(name)}
+    targets = ((name, settings.table(name).target) for name in spelt if settings.selects(name))
+    return {renamed_table(target, name) if target else name for name, target in targets}
+
+
+def _try_warehouse(warehouse: WarehouseSettings) -> str:
+    if warehouse.merged_by == "command":
+        return "changes are staged. Check again where `trailfold merge` runs, with merged_by unset"
+    folder, name = embedded_folder(warehouse), f"_doctor{uuid4().hex}"
+    try:
+        with SailEngine(folder) as engine, engine.attempt(name, name) as session:
+            session.create({"id": "int"})
+            session.replace("SELECT 1 AS id")
+    finally:
+        shutil.rmtree(folder / name, ignore_errors=True)
+    return f"the engine made and wrote a table in {folder}"
+
+
+def _try_hand_off(settings: Settings) -> str:
+    if hand_off := open_hand_off(settings):
+        hand_off(Errand.of([]))
+    return f"{settings.functions.hand_off} took an empty errand"
+
+
+def _try_metrics(settings: Settings) -> str:
+    with needing_extra("oci"):
+        from trailfold.cloud.oci_monitoring import post_metrics
+    post_metrics(settings.functions, {"DoctorRuns": 1})
+    return "OCI Monitoring took one"

@@ -1,0 +1,105 @@
+"""OpenSearch. Each right is tried with a request that is authorised, and then has no effect."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from http import HTTPStatus
+from urllib.parse import quote
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from trailfold.config.targets import SearchSettings
+from trailfold.doctor.finding import Finding, attempt
+from trailfold.errors import TrailfoldError
+from trailfold.search.client import Client, RefusedError
+from trailfold.search.index import read_index
+from trailfold.search.mappings import require_whole_source
+from trailfold.search.names import index_name
+from trailfold.search.scan import ids_reaching_below
+from trailfold.search.tombstones import SIDE_INDEX
+
+_NEVER_WRITTEN = b'{"_id":"%b","if_seq_no":9000000000000000000,"if_primary_term":1}'
+
+
+def check_cluster(settings: SearchSettings, tables: Iterable[str]) -> Iterator[Finding]:
+    try:
+        client = Client(replace(settings, retry_seconds=0))
+        side = list(_check_index(client, SIDE_INDEX))
+        yield from side
+        # A wrong address or password would be said again for every table.
+        if len(side) == 1 and side[0].is_fault:
+            return
+        for table in sorted(tables):
+            yield from _check_index(client, index_name(table))
+    except TrailfoldError as error:
+        yield Finding("FAIL", "opensearch", str(error))
+
+
+def _check_index(client: Client, name: str) -> Iterator[Finding]:
+    subject, path = f"opensearch {name}", quote(name, safe="")
+    try:
+        index = read_index(client, path)
+        require_whole_source(index)
+    except RefusedError as error:
+        if error.failure.status == HTTPStatus.NOT_FOUND:
+            yield attempt(subject, partial(_try_create, client, path), "indices:admin/create")
+        else:
+            yield Finding("FAIL", subject, f"{error} It needs indices:admin/mappings/get.")
+        return
+    except TrailfoldError as error:
+        yield Finding("FAIL", subject, str(error))
+        return
+    checks = _ROW_CHECKS if name != SIDE_INDEX else _SIDE_CHECKS
+    findings = [attempt(subject, partial(c, client, index.path), needs) for c, needs in checks]
+    if faults := [finding for finding in findings if finding.is_fault]:
+        yield from faults
+    else:
+        yield Finding("ok", subject, f"can be {', '.join(finding.text for finding in findings)}")
+
+
+def _try_create(client: Client, path: str) -> str:
+    try:
+        client.request("PUT", f"/{path}", {"settings": {"index.number_of_shards": 0}})
+    except RefusedError as error:
+        if error.failure.status != HTTPStatus.BAD_REQUEST:
+            raise
+    return "can be created. Check again once it exists, for the rights to write it"
+
+
+def _try_read(client: Client, path: str) -> str:
+    client.get(path, [uuid4().hex])
+    return "read"
+
+
+def _try_write(client: Client, path: str) -> str:
+    guard = _NEVER_WRITTEN % uuid4().hex.encode()
+    actions = [b'{"index":%b}\n{}\n' % guard, b'{"delete":%b}\n' % guard]
+    for failure in client.bulk(path, actions).values():
+        if failure.status != HTTPStatus.CONFLICT:
+            raise RefusedError(f"a write to {path}", failure)
+    return "written"
+
+
+def _try_map(client: Client, path: str) -> str:
+    client.request("PUT", f"/{path}/_mapping", {"properties": {}})
+    return "mapped"
+
+
+def _try_scan(client: Client, path: str) -> str:
+    pages = ids_reaching_below(client, path, "", page_size=1)
+    next(pages, None)
+    next(pages, None)
+    pages.close()
+    return "scanned for a truncate"
+
+
+_Checks = tuple[tuple[Callable[[Client, str], str], str], ...]
+_SIDE_CHECKS: _Checks = (
+    (_try_read, "indices:data/read/mget*"),
+    (_try_write, "indices:data/write/bulk*, index and delete, and no block on the index"),
+)
+_ROW_CHECKS: _Checks = (
+    *_SIDE_CHECKS,
+    (_try_map, "indices:admin/mapping/put"),
+    (_try_scan, "indices:admin/refresh*, indices:data/read/search and indices:data/read/scroll*"),
+)

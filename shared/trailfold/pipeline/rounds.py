@@ -1,0 +1,176 @@
+"""A round: the batches that are written together, and the receipts that follow them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, Protocol
+
+from trailfold.changes.batch import Batch
+from trailfold.changes.change import Change, Table
+from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
+from trailfold.errors import OutageError, TrailfoldError
+from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.dead_letters import store_dead_letters
+from trailfold.pipeline.deadline import Deadline
+from trailfold.pipeline.holds import require_not_held
+from trailfold.pipeline.image_check import check_images
+from trailfold.pipeline.receipts import Receipts
+from trailfold.pipeline.report import ApplyReport
+from trailfold.pipeline.spans import WHOLE, Span
+from trailfold.pipeline.trail_reset import ResetGuard
+from trailfold.storage.base import Storage
+
+_PARALLEL_REQUESTS = 8
+
+
+class Target(Protocol):
+    name: str
+    address: str
+    """Another address is another target, which old receipts do not count for."""
+
+    def write(self, batch: Batch) -> list[DeadLetter]:
+        """On return each row is durable or is among the letters. Safe to repeat after a failure."""
+
+
+class Progress(NamedTuple):
+    end: int
+    """All before this is in the round, or in earlier ones."""
+    tables: frozenset[str]
+
+
+@dataclass
+class Round:
+    targets: frozenset[str]
+    batches: dict[str, Batch] = field(default_factory=dict)
+    progress: dict[Chunk, Progress] = field(default_factory=dict)
+    size: int = 0
+    changes: int = 0
+    commit_time: object = None
+    """That of the last change."""
+
+    def fold(self, location: str, changes: list[Change], size: int, guard: ResetGuard) -> None:
+        by_table: defaultdict[Table, list[Change]] = defaultdict(list)
+        for change in changes:
+            by_table[change.table].append(change)
+        for table, own in by_table.items():
+            guard.check(table.name, own[0], own[-1])
+            batch = self.batches.get(table.name) or Batch(table)
+            batch.fold(location, table, own)
+            self.batches[table.name] = batch
+        self.size, self.changes = self.size + size, self.changes + len(changes)
+        self.commit_time = changes[-1].commit_time
+
+
+class RoundWriter:
+    """Each lane works through a round on its own, so one target's outage holds up no other."""
+
+    def __init__(
+        self,
+        state: Storage,
+        targets: Sequence[Target],
+        receipts: Receipts,
+        report: ApplyReport,
+        deadline: Deadline,
+    ) -> None:
+        self._state = state
+        self._receipts = receipts
+        self._report = report
+        self._deadline = deadline
+        self.guard = ResetGuard(state)
+        self._lanes: Mapping[str, Callable[[Batch], None]] = {
+            ALL_TARGETS: self._check,
+            **{target.name: partial(self._write, target) for target in targets},
+        }
+        self._outages: dict[str, OutageError] = {}
+        self._failed_lanes: defaultdict[str, set[str]] = defaultdict(set)
+        """By location. They get no more receipts for it."""
+        self._failed_tables: set[str] = set()
+        self._in_parts: set[str] = set()
+        self.pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
+        self.in_flight = Round(frozenset())
+        self._running: list[Future[float]] = []
+
+    def start(self, round_: Round) -> None:
+        self.finish()
+        self.in_flight = round_
+        batches = self._not_held()
+        lanes = (ALL_TARGETS, *round_.targets) if batches else ()
+        self._running = [self.pool.submit(self._run_lane, lane, batches) for lane in lanes]
+
+    def finish(self) -> None:
+        round_ = self.in_flight
+        if self._running:
+            self._deadline.note_round(round_.changes, max(r.result() for r in self._running))
+            # The chunk whose letter holds a table is unfinished too.
+            for batch in self._not_held():
+                if batch.table not in self._failed_tables:
+                    self._report.count_written(batch)
+        list(self.pool.map(self._write_receipt, round_.progress))
+        self.in_flight, self._running, self._failed_tables = Round(frozenset()), [], set()
+
+    def outage(self, targets: frozenset[str]) -> OutageError | None:
+        """If all of these are down."""
+        return self._outages[min(targets)] if self._outages.keys() >= targets else None
+
+    def _write_receipt(self, chunk: Chunk) -> None:
+        end, tables = self.in_flight.progress[chunk]
+        failed = self._failed_lanes[chunk.location]
+        targets = self.in_flight.targets - failed
+        if ALL_TARGETS in failed or not targets or end <= chunk.span.start:
+            return
+        done = chunk._replace(span=Span(chunk.span.start, end))
+        try:
+            self._receipts.write(done, tables, targets)
+            if done.span != WHOLE:
+                self._in_parts.add(chunk.location)
+            if end == chunk.span.end and chunk.location in self._in_parts:
+                self._receipts.consolidate(chunk)
+        except TrailfoldError as error:
+            self._report.fail(chunk.location, error, f"{chunk.location}: ")
+
+    def _not_held(self) -> list[Batch]:
+        free = []
+        for batch in self.in_flight.batches.values():
+            try:
+                require_not_held(self._state, batch)
+                free.append(batch)
+            except TrailfoldError as error:
+                self._fail(ALL_TARGETS, batch, error)
+        return free
+
+    def _fail(self, lane: str, batch: Batch, failure: TrailfoldError) -> None:
+        self._failed_tables.add(batch.table)
+        for location in batch.chunks:
+            self._failed_lanes[location].add(lane)
+            self._report.fail(location, failure, f"{location}: {batch.table}: ")
+
+    def _run_lane(self, lane: str, batches: Sequence[Batch]) -> float:
+        """Gives the seconds that it took."""
+        started = time.monotonic()
+        for batch in batches:
+            # A target that used up its retries is not made to do so again for every batch.
+            failure: TrailfoldError | None = self._outages.get(lane)
+            try:
+                if failure is None:
+                    self._lanes[lane](batch)
+            except TrailfoldError as error:
+                failure = error
+                if isinstance(error, OutageError):
+                    self._outages[lane] = error
+            if failure:
+                self._fail(lane, batch, failure)
+        return time.monotonic() - started
+
+    def _write(self, target: Target, batch: Batch) -> None:
+        self._keep(target.write(batch))
+
+    def _check(self, batch: Batch) -> None:
+        self.guard.remember(batch.table)
+        self._keep(batch.dead_letters())
+        check_images(self._state, batch, self._keep)
+
+    def _keep(self, letters: list[DeadLetter]) -> None:
+        self._report.dead_letters.update(store_dead_letters(self._state, letters))

@@ -1,0 +1,102 @@
+"""The chunks that the sweep has seen without their receipts, and when each is next to be sent."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from trailfold.pipeline.errands import Failure, Status
+from trailfold.pipeline.walk import Place
+from trailfold.storage.base import Storage
+from trailfold.storage.layout import TIMER
+from trailfold.storage.shared_record import SharedRecord, Stored
+
+MAX_WAITING = 5000
+_MAX_FAILING = 5000
+_LONGEST_WAIT_SECONDS = 3600
+
+_ERRAND_CHUNKS = 512
+_ERRAND_BYTES = 1024**3
+# A queue's message may be as small as 256 KiB.
+_ERRAND_NAME_BYTES = 128 * 1024
+_SHRINK_PER_DEATH = 8
+
+_DEATH = Failure("the call that had it died, perhaps for want of memory or time", is_own=True)
+
+
+class Suspect(Struct, omit_defaults=True):
+    etag: str
+    size: int
+    due: float
+    errand: str = ""
+    """The one that has it now."""
+    error: str = ""
+    faults: int = 0
+    deaths: int = 0
+
+    def postpone(self, failure: Failure, first_wait: float) -> None:
+        self.error = failure.error
+        self.faults += failure.is_own
+        doubled = first_wait * 2 ** min(max(self.faults - 1, 0), 20)
+        self.due = time.time() + max(first_wait, min(doubled, _LONGEST_WAIT_SECONDS))
+
+
+class Suspects(Stored):
+    places: dict[str, Place] = {}
+    """By path."""
+    chunks: dict[str, Suspect] = {}
+    """By location."""
+
+    def failing(self) -> dict[str, Suspect]:
+        return {location: suspect for location, suspect in self.chunks.items() if suspect.faults}
+
+    def waiting(self) -> int:
+        return sum(not suspect.faults for suspect in self.chunks.values())
+
+    def settle(self, statuses: Mapping[str, Status], first_wait: float) -> list[str]:
+        """Take in what became of the errands. Gives those that are over."""
+        over = {i: s for i, s in statuses.items() if s.has_ended or s.due < time.time()}
+        for location, suspect in list(self.chunks.items()):
+            if suspect.errand in statuses and suspect.errand not in over:
+                continue
+            status, suspect.errand = over.get(suspect.errand), ""
+            if status is None:
+                continue
+            if location in status.failures:
+                suspect.postpone(status.failures[location], first_wait)
+            elif status.has_ended:
+                del self.chunks[location]
+            elif status.is_running:
+                suspect.deaths += 1
+                suspect.postpone(_DEATH, first_wait)
+        # Those that are forgotten come back with the next pass.
+        for location in list(self.failing())[:-_MAX_FAILING]:
+            del self.chunks[location]
+        return list(over)
+
+    def due(self) -> list[str]:
+        """Those that were in a call that died go last, since they may kill the next."""
+        now = time.time()
+        ready = [(s.deaths, s.due, at) for at, s in self.chunks.items() if not s.errand]
+        return [location for _, due, location in sorted(ready) if due <= now]
+
+    def groups(self, locations: list[str]) -> Iterator[list[str]]:
+        """One for each errand. After each death they shrink, until the killer is alone."""
+        group: list[str] = []
+        size = names = deaths = 0
+        for location in locations:
+            suspect = self.chunks[location]
+            size, names = size + suspect.size, names + len(location.encode(errors="replace"))
+            is_full = len(group) * _SHRINK_PER_DEATH ** min(deaths, 3) >= _ERRAND_CHUNKS
+            is_too_much = size > _ERRAND_BYTES or names > _ERRAND_NAME_BYTES
+            if group and (is_full or is_too_much or suspect.deaths != deaths):
+                yield group
+                group, size, names = [], suspect.size, len(location)
+            group.append(location)
+            deaths = suspect.deaths
+        if group:
+            yield group
+
+
+def suspects_record(state: Storage) -> SharedRecord[Suspects]:
+    return SharedRecord(state, f"{TIMER}sweep.json", Suspects)

@@ -1,0 +1,106 @@
+"""Goes through a bucket's chunks a bounded stretch at a time, however many there are.
+
+A pass over all of them can take many ticks. But GoldenGate numbers or dates its files, so a new
+one sorts last in its series. Looking there finds a lost event without waiting for the pass.
+"""
+
+import re
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+
+from trailfold.config.settings import Settings
+from trailfold.pipeline.chunk import Chunk, only_chunks, own_folders
+from trailfold.storage.base import PAGE_ENTRIES, Entry
+from trailfold.storage.locations import open_storage
+
+_SERIES = re.compile(r"(.*?)\d{4}", re.DOTALL)
+_MAX_SERIES = 2000
+_SERIES_PER_TICK = 50
+_SERIES_LIFE_SECONDS = 7 * 86_400
+
+
+class Tail(Struct, array_like=True):
+    name: str
+    modified: float
+
+
+class Place(Struct):
+    """How far the walk through one path has come."""
+
+    cursor: str = ""
+    tails: dict[str, Tail] = {}
+    """By series, in the order of their turns."""
+
+
+class Walk:
+    """A page counts as seen once the next is asked for, so the caller can stop at any."""
+
+    def __init__(self, path: str, place: Place, settings: Settings) -> None:
+        self._storage = open_storage(path)
+        self._place = place
+        self._settings = settings
+
+    def pages(self) -> Iterator[list[tuple[Chunk, float]]]:
+        """Chunks, each with the time when it was written."""
+        place = self._place
+        # While a pass fits into one tick, it sees all that the tails would.
+        if place.cursor:
+            yield from self._tails()
+        budget = self._settings.sweep.max_listed
+        while budget > 0:
+            size = min(budget, PAGE_ENTRIES)
+            page = self._list("", place.cursor, size)
+            yield self._chunks(page)
+            self._note_tails(page)
+            if len(page) < size:
+                place.cursor = ""
+                return
+            place.cursor, budget = self._past_our_own(page[-1].name), budget - size
+
+    def _tails(self) -> Iterator[list[tuple[Chunk, float]]]:
+        tails = self._place.tails
+        for series in list(tails)[:_SERIES_PER_TICK]:
+            page = self._list(series, tails[series].name, PAGE_ENTRIES)
+            yield self._chunks(page)
+            self._note_tails(page)
+            tail = tails.pop(series)
+            if page:
+                tail = Tail(page[-1].name, max(tail.modified, page[-1].modified))
+            if _is_recent(tail.modified):
+                tails[series] = tail
+
+    def _list(self, prefix: str, after: str, size: int) -> list[Entry]:
+        return list(islice(self._storage.entries(prefix, after, size), size))
+
+    def _chunks(self, page: list[Entry]) -> list[tuple[Chunk, float]]:
+        written = {Chunk(self._storage, e.name, e.size, e.etag): e.modified for e in page if e.size}
+        return [(chunk, written[chunk]) for chunk in only_chunks(written, self._settings)]
+
+    def _note_tails(self, page: list[Entry]) -> None:
+        tails = self._place.tails
+        for chunk, modified in self._chunks(page):
+            if (series := series_of(chunk.name)) is not None and _is_recent(modified):
+                known = tails.get(series)
+                if known.name < chunk.name if known else len(tails) < _MAX_SERIES:
+                    tails[series] = Tail(chunk.name, modified)
+
+    def _past_our_own(self, name: str) -> str:
+        """Where the state lies among the chunks, its receipts would double the pass."""
+        location = self._storage.location(name)
+        for folder in own_folders(self._settings):
+            if location.startswith(folder):
+                return max(name, f"{name.removesuffix(location.removeprefix(folder))}~")
+        return name
+
+
+def series_of(name: str) -> str | None:
+    """What precedes the year or the file's number."""
+    match = _SERIES.match(name)
+    return match[1] if match else None
+
+
+def _is_recent(modified: float) -> bool:
+    return time.time() - modified < _SERIES_LIFE_SECONDS

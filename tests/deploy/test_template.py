@@ -1,0 +1,156 @@
+"""template.yaml: valid, and with just the rights that the code uses."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import boto3
+import pytest
+
+from functions import lambda_apply, lambda_merge
+from tests.support.aws_events import Context, bridged, queued, take_messages
+from tests.support.cloudformation import Stack
+from tests.support.places import PROJECT
+from tests.support.records import delete, insert, move, truncate
+from trailfold.cloud.aws_clients import client
+from trailfold.cloud.function import warm_applier
+from trailfold.config.load import load_settings
+from trailfold.local.file_writer import json_chunk
+
+DOMAIN = "arn:aws:es:eu-west-1:123456789012:domain/search"
+# Lambda itself uses these, to log and to poll the queues.
+PLATFORMS = re.compile("logs:|sqs:(ReceiveMessage|DeleteMessage|GetQueueAttributes)")
+
+
+def test_cfn_lint_has_no_complaint():
+    command = [Path(sys.executable).with_name("cfn-lint"), "template.yaml"]
+    done = subprocess.run(command, cwd=PROJECT, capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
+def test_a_password_is_referred_to_and_an_unset_parameter_leaves_the_setting(monkeypatch):
+    secret = "arn:aws:secretsmanager:us-east-1:123456789012:secret:search-AbCdEf"
+    for name, value in Stack({"OpenSearchSecretArn": secret}, {}).environment().items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("TRAILFOLD_CONFIG_TEXT", 'opensearch.url = "https://from-the-file"')
+    search = load_settings().opensearch
+    assert (search.url, search.sigv4.region) == ("https://from-the-file", None)
+    assert search.password == f"${{aws:{secret}#password}}"
+
+
+class Account:
+    """The stack's functions on moto, with each request that they make."""
+
+    def __init__(self, site, s3, monkeypatch, parameters):
+        self.site, self.s3, self.sqs = site, s3, boto3.client("sqs")
+        self.chunks, state = (f"{kind}-{site.schema.lower()}" for kind in ("chunks", "state"))
+        for bucket in (self.chunks, state):
+            s3.create_bucket(Bucket=bucket)
+        self.queue = self.sqs.create_queue(QueueName=site.schema)["QueueUrl"]
+        secrets = boto3.client("secretsmanager")
+        login = '{"username": "u", "password": "p"}'
+        arns = [
+            secrets.create_secret(Name=f"{site.schema}{n}", SecretString=s)["ARN"]
+            for n, s in enumerate((login, site.url))
+        ]
+        settings = f"""
+            opensearch.url = "${{aws:{arns[1]}}}"
+            warehouse.path = "{site.root / "warehouse"}"
+            functions.part_bytes = 2000
+            sweep.grace_seconds = 0
+            sweep.retry_seconds = 0
+        """
+        s3.put_object(Bucket=self.chunks, Key="trailfold.toml", Body=settings)
+        given = {"SettingsObject": f"{self.chunks}/trailfold.toml", "OtherSecretArns": arns[1]}
+        given |= parameters or {"OpenSearchSecretArn": arns[0]}
+        names = {"NewChunkBucket": self.chunks, "StateBucket": state, "ErrandQueue": self.queue}
+        self.stack = Stack(given, names)
+        for name, value in self.stack.environment().items():
+            monkeypatch.setenv(name, value)
+        warm_applier.cache_clear()
+        self.role, self.requests = None, set()
+
+    def note(self, request, event_name, **_):
+        _, service, operation = event_name.split(".")
+        if service == "s3":
+            url = urlsplit(request.url)
+            action = {"ListObjectsV2": "ListBucket"}.get(operation, operation)
+            prefix = parse_qs(url.query).get("prefix", [""])[0]
+            asked = f"s3:{action}", f"arn:aws:s3:::{unquote(url.path[1:])}", prefix
+        else:
+            body = json.loads(request.body)
+            asked = (
+                f"{service.replace('-', '')}:{operation}",
+                body.get("QueueUrl") or body["SecretId"],
+            )
+        self.requests.add((self.role, *asked))
+
+    def upload(self, name, records):
+        data = records if isinstance(records, bytes) else json_chunk(self.site.named(records))
+        self.s3.put_object(Bucket=self.chunks, Key=f"chunks/{name}", Body=data)
+        return bridged(self.chunks, f"chunks/{name}")
+
+    def apply(self, event):
+        self.role = "ApplyRole"
+        reply = lambda_apply.handler(event, Context())
+        for errand in take_messages(self.sqs, self.queue):
+            self.apply(queued(errand))
+        return reply
+
+    def tick(self):
+        self.role = "MergeRole"
+        lambda_merge.handler({}, Context())
+        for errand in take_messages(self.sqs, self.queue):
+            self.apply(queued(errand))
+
+
+@pytest.fixture(params=[{}, {"OpenSearchDomainArn": DOMAIN}], ids=["password", "role"])
+def account(request, search, proxy, s3, monkeypatch):
+    search.url = proxy.url
+    account = Account(search, s3, monkeypatch, request.param)
+    clients = [client("s3"), client("sqs"), client("secretsmanager", "us-east-1")]
+    for each in clients:
+        each.meta.events.register("before-send", account.note)
+    yield account
+    for each in clients:
+        each.meta.events.unregister("before-send", account.note)
+
+
+def test_the_roles_allow_every_call_and_nothing_else(account, proxy, capsys):
+    stack = account.stack
+    account.apply(queued(account.upload("large", [insert(n + 1, n, A=n) for n in range(60)])))
+    account.upload("lost", [truncate(70), insert(71, 1, A="text"), move(72, 2, 3), delete(73, 4)])
+    account.tick()
+    assert account.apply({"doctor": True})["healthy"]
+    account.upload("bad", b'{"table":')
+    for _ in range(3):
+        account.tick()
+    if stack.environment()["TRAILFOLD_OPENSEARCH_SIGV4_REGION"]:
+        assert all("/eu-west-1/es/" in call.headers["Authorization"] for call in proxy.calls)
+        methods = {(f"es:ESHttp{c.method.title()}", DOMAIN + c.path) for c in proxy.calls}
+        account.requests |= {("ApplyRole", *method) for method in methods}
+
+    used = {request: stack.allowing(*request) for request in account.requests}
+    assert [request for request, grants in used.items() if not grants] == []
+    granted = stack.grants("ApplyRole") | stack.grants("MergeRole")
+    assert {g for g in granted - set().union(*used.values()) if not PLATFORMS.match(g[0])} == set()
+
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    published = {name for line in lines if "_aws" in line for name in line}
+    assert watched(stack) <= published
+
+
+def watched(stack):
+    resources = stack.template["Resources"]
+    alarms = [stack.properties(name) for name in resources if name.endswith("Alarm")]
+    widgets = json.loads(stack.properties("Dashboard")["DashboardBody"])["widgets"]
+    series = [
+        *([a["Namespace"], a["MetricName"], *a["Dimensions"][0].values()] for a in alarms),
+        *(metric for widget in widgets for metric in widget["properties"]["metrics"]),
+    ]
+    ours = [each for each in series if each[0] == "trailfold"]
+    assert {tuple(each[2:]) for each in ours} == {("pipeline", "shop")}
+    return {each[1] for each in ours}

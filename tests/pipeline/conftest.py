@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.workers import Workers
+from trailfold.formats import limits
+
+
+@pytest.fixture
+def workers(search, monkeypatch):
+    return Workers(search, monkeypatch)
+
+
+@pytest.fixture
+def short_runs(monkeypatch):
+    """Makes a chunk of a few hundred changes a long one."""
+    monkeypatch.setattr(limits, "RUN_BYTES", 4096)
