@@ -2,6 +2,7 @@
 # image for either processor builds on any machine.
 FROM fnproject/python:3.12
 ARG TARGETARCH
-COPY dist/image/${TARGETARCH:-amd64} /function
+# Only BuildKit names the processor. A guess could pack the wrong files.
+COPY dist/image/${TARGETARCH:-needs-buildkit} /function
 ENV PYTHONPATH=/function
 ENTRYPOINT ["python3.12", "-c", "from fdk.scripts.fdk import main; main()", "/function/oci_image.py", "handler"]

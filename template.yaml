@@ -90,6 +90,11 @@ Rules:
           - !Equals [!Ref OpenSearchDomainArn, ""]
           - !Equals [!Ref OpenSearchSecretArn, ""]
         AssertDescription: Give OpenSearchDomainArn or OpenSearchSecretArn, and not both.
+  SubnetsHaveGroups:
+    RuleCondition: !Not [Fn::EachMemberEquals: [!Ref SubnetIds, ""]]
+    Assertions:
+      - Assert: !Not [Fn::EachMemberEquals: [!Ref SecurityGroupIds, ""]]
+        AssertDescription: Give SecurityGroupIds with SubnetIds.
   ATarget:
     Assertions:
       - Assert: !Or
@@ -318,6 +323,13 @@ Resources:
           - Effect: Allow
             Action: sqs:SendMessage
             Resource: !GetAtt ErrandQueue.Arn
+          # Lambda asks for this, and its own policy for network interfaces lacks it.
+          - !If
+            - InVpc
+            - Effect: Allow
+              Action: ec2:DescribeSubnets
+              Resource: "*"
+            - !Ref AWS::NoValue
           - !If
             - HasSettings
             - Effect: Allow
@@ -477,18 +489,18 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
-  OutageAlarm:
+  WaitingChunksAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Chunks have failed for 15 minutes, as when a target is down.
+      AlarmDescription: A chunk has long been waiting, as when a target is down.
       Namespace: trailfold
-      MetricName: ChunksFailed
+      MetricName: LongestWaitSeconds
       Dimensions: [{Name: pipeline, Value: !Ref AWS::StackName}]
-      Statistic: Sum
+      Statistic: Maximum
       Period: 300
-      EvaluationPeriods: 3
+      EvaluationPeriods: 1
       ComparisonOperator: GreaterThanThreshold
-      Threshold: 0
+      Threshold: !Ref LagAlarmSeconds
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
@@ -566,6 +578,7 @@ Resources:
           {"type": "metric", "width": 8, "properties": {
             "title": "Seconds behind", "region": "${AWS::Region}", "stat": "Maximum", "metrics": [
               ["trailfold", "LagSeconds", "pipeline", "${AWS::StackName}"],
+              ["trailfold", "LongestWaitSeconds", "pipeline", "${AWS::StackName}"],
               ["trailfold", "WarehouseLagSeconds", "pipeline", "${AWS::StackName}"],
               ["trailfold", "SecondsSinceMerge", "pipeline", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 8, "properties": {

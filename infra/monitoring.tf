@@ -55,10 +55,10 @@ locals {
       minutes = 1
       body    = "A row could not be stored. See dead-letters/ in the state bucket."
     }
-    outage = {
-      query   = "ChunksFailed[5m]${local.ours}.sum() > 0"
-      minutes = 15
-      body    = "Chunks have failed for 15 minutes, as when a target is down."
+    waiting-chunks = {
+      query   = "LongestWaitSeconds[5m]${local.ours}.max() > ${var.lag_alarm_seconds}"
+      minutes = 1
+      body    = "A chunk has long been waiting, as when a target is down."
     }
     failing-chunks = {
       query   = "ChunksFailing[5m]${local.ours}.max() > 0"
@@ -66,9 +66,11 @@ locals {
       body    = "A chunk fails each time that it is tried."
     }
     failing-timer = {
-      query   = "GoodTicks[5m]${local.ours}.sum() < 1"
-      minutes = 15
-      body    = "Every tick has failed for 15 minutes."
+      # OCI's own metric, since a tick that cannot read its settings posts none.
+      namespace = "oci_faas"
+      query     = "FunctionResponseCount[5m]{resourceId = \"${oci_functions_function.merge.id}\", responseType = \"Error\"}.grouping().sum() > 0"
+      minutes   = 15
+      body      = "Ticks have failed for 15 minutes."
     }
     silent-timer = {
       query   = "GoodTicks[15m]${local.ours}.absent(3d)"
@@ -97,11 +99,13 @@ resource "oci_monitoring_alarm" "watch" {
   metric_compartment_id = var.compartment_ocid
   display_name          = "${var.name}-${each.key}"
   body                  = each.value.body
-  namespace             = "trailfold"
+  namespace             = lookup(each.value, "namespace", "trailfold")
   query                 = each.value.query
   pending_duration      = "PT${each.value.minutes}M"
   severity              = "CRITICAL"
   destinations          = [oci_ons_notification_topic.alarms.id]
   message_format        = "ONS_OPTIMIZED"
   is_enabled            = true
+
+  repeat_notification_duration = "PT24H"
 }

@@ -39,8 +39,8 @@ resource "oci_identity_policy" "backstop" {
   name           = "${var.name}-backstop"
   description    = "Lets the hourly schedule call trailfold's merge function"
 
+  # As wide as Oracle's guide to scheduled functions has it, but for this one schedule alone.
   statements = [
-    "Allow any-user to read fn-function ${local.here} where ${local.is_backstop}",
-    "Allow any-user to use fn-invocation ${local.here} where ${local.is_backstop}",
+    "Allow any-user to manage functions-family ${local.here} where ${local.is_backstop}",
   ]
 }

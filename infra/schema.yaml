@@ -42,4 +42,4 @@ variables:
   other_secret_ids: {type: array, title: Other secret OCIDs, items: {type: string}}
   alarm_email: {type: string, title: Email}
   lag_alarm_seconds: {type: integer, title: Lag in seconds, minimum: 1}
-  dead_source_seconds: {type: integer, title: Silence of the source in seconds, minimum: 0}
+  dead_source_seconds: {type: integer, title: Oldest age of a live source in seconds, minimum: 0}

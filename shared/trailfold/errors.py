@@ -34,6 +34,10 @@ class StorageError(TrailfoldError):
     """A bucket or folder refused or failed an operation."""
 
 
+class StorageOutageError(StorageError, OutageError):
+    """A bucket did not answer, or asked for patience."""
+
+
 class ReplacedError(StorageError):
     """An object is no longer the version that was being read."""
 

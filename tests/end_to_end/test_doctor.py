@@ -8,13 +8,16 @@ from tests.support.records import insert
 from tests.support.workers import Workers
 from trailfold.config.functions import FunctionSettings
 from trailfold.config.targets import AidpSettings, WarehouseSettings
+from trailfold.doctor import samples
 from trailfold.doctor.checks import examine
+from trailfold.local.file_writer import json_chunk
 from trailfold.storage.folder import FolderStorage
 
 DENIED = 403, {}, b'{"error": {"type": "security_exception"}}'
 
 
 def faults(site):
+    (site.root / "bucket").mkdir(exist_ok=True)
     found = examine(lambda: site.settings, [str(site.root / "bucket")])
     return [str(finding) for finding in found if finding.is_fault]
 
@@ -25,13 +28,13 @@ def test_a_sound_set_up_passes_and_is_left_as_it_was(both, trailfold):
     command = ["doctor", "bucket", "--opensearch", both.url, "--warehouse", warehouse]
     done = trailfold(*command)
     assert done.returncode == 0
-    assert f"opensearch {both.index}: can be created" in done.stdout
+    assert f"has the right to create {both.index}" in done.stdout
     assert both.request("GET", f"/{both.index}*") == {}
     assert [path for path in warehouse.rglob("*") if path.is_file()] == []
 
     both.deliver([insert(2, 2), insert(3, 3)])
     done = trailfold(*command)
-    assert f"opensearch {both.index}: can be read, written, mapped, scanned" in done.stdout
+    assert f"{both.index} can be read, written, mapped, scanned" in done.stdout
     both.assert_holds({"ID": 2}, {"ID": 3})
 
 
@@ -73,6 +76,49 @@ def test_a_cluster_that_is_down_is_said_once_and_its_password_never(search):
 def test_a_chunk_that_would_be_refused_is_found(search):
     search.upload([insert(1, 1) | {"primary_keys": None}])
     assert "nothing names the key" in faults(search)[0]
+
+
+def test_one_node_that_is_down_is_found_though_another_answers(search):
+    search.settings.opensearch.url = f"{search.url},http://127.0.0.1:9"
+    [fault] = faults(search)
+    assert "127.0.0.1:9 fails" in fault
+    assert "It needs" not in fault
+
+
+@pytest.mark.parametrize(
+    ("mappings", "record", "cause"),
+    [
+        (
+            {"dynamic": "strict", "properties": {"ID": {"type": "long"}}},
+            insert(1, 1, A=1),
+            "lacks A",
+        ),
+        ({"properties": {"A": {"type": "long"}}}, insert(1, 1, A=1.5), "A has a fraction"),
+        ({}, insert(1, 1) | {"after": {"A": 1}}, "ID"),
+    ],
+)
+def test_what_would_become_dead_letters_is_found(search, mappings, record, cause):
+    search.request("PUT", f"/{search.index}", {"mappings": mappings})
+    search.upload([insert(2, 2), record])
+    [fault] = faults(search)
+    assert cause in fault
+    assert "dead letters" in fault
+
+
+def test_a_busy_table_does_not_hide_a_bad_chunk_of_another(search, monkeypatch):
+    monkeypatch.setattr(samples, "PAGE_ENTRIES", 5)
+    for number in range(150):
+        search.bucket.write(f"A_2027{number:04}", json_chunk(search.named([insert(1, 1)])))
+    search.bucket.write("B_20270000", b'{"table":' + b" " * 999)
+    [fault] = faults(search)
+    assert "B_20270000" in fault
+
+
+def test_a_single_file_is_read_and_a_mistyped_path_is_a_fault(search, trailfold):
+    command = ["doctor", "--opensearch", search.url]
+    chunk = search.upload([insert(1, 1)])
+    assert f"changes to {search.table}" in trailfold(*command, chunk.location).stdout
+    assert "FAIL  chunks: buckte: no such file" in trailfold(*command, "buckte").stdout
 
 
 def test_buckets_that_cannot_be_used_are_found_with_their_rights(search, s3):

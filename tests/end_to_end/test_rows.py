@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.records import delete, insert, move, record, truncate, update
 from trailfold.local.file_writer import avro_op_chunk, avro_row_chunk
-from trailfold.pipeline import apply
+from trailfold.pipeline import rounds
 
 WIDE = Decimal("12345678901234567890.12345")
 ARRIVALS = {
@@ -130,7 +130,7 @@ def test_composite_keys_that_look_alike_are_distinct_rows(both):
 
 
 def test_a_chunk_larger_than_a_round_ends_the_same(both, monkeypatch):
-    monkeypatch.setattr(apply, "ROUND_CHANGES", 1)
+    monkeypatch.setattr(rounds, "ROUND_CHANGES", 1)
     padding = "x" * 100_000
     log = [insert(n, n % 7, A=n, B=padding) for n in range(1, 21)] + [delete(21, 0)]
     assert both.apply(log).changes == 21

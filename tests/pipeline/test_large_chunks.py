@@ -13,7 +13,7 @@ from trailfold.config.load import validated
 from trailfold.errors import OutageError
 from trailfold.formats import avro_ocf
 from trailfold.local.file_writer import json_chunk
-from trailfold.pipeline import apply
+from trailfold.pipeline import apply, rounds
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.worker import work_on
@@ -102,14 +102,14 @@ def test_a_call_that_is_killed_leaves_a_checkpoint(search, workers, monkeypatch)
     class Killed(BaseException):
         pass
 
-    def die_late(self, location, block):
+    def die_late(self, location, block, last):
         if block.start > 30_000:
             raise Killed
-        take(self, location, block)
+        take(self, location, block, last)
 
     chunk, take = search.upload(CHANGES), apply._Job._take
     with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
-        patch.setattr(apply, "ROUND_CHANGES", 50)
+        patch.setattr(rounds, "ROUND_CHANGES", 50)
         patch.setattr(apply._Job, "_take", die_late)
         workers.announce(chunk)
     assert 0 < workers.announce(chunk).changes < len(CHANGES)
@@ -143,13 +143,55 @@ def test_an_object_that_is_replaced_under_a_call_is_read_again(search, workers, 
     search.assert_holds(*ROWS)
 
 
-def test_no_cut_lets_half_a_key_change_pass_for_an_insert(search, workers):
-    """Its null means unchanged, which takes a dead letter wherever a call happens to stop."""
+@pytest.mark.parametrize("seconds", [0, 300], ids=["between calls", "between rounds"])
+def test_no_cut_lets_half_a_key_change_pass_for_an_insert(search, workers, seconds, monkeypatch):
+    """Its null means unchanged, which takes a dead letter wherever a batch happens to end."""
+    monkeypatch.setattr(rounds, "ROUND_CHANGES", 1)
     search.settings.null_in_update = "missing"
     pad = "x" * 5000
     records = [insert(1, 1, A=pad, B=1), delete(2, 1), insert(2, 2, A=pad, B=None), delete(3, 9)]
     records[1]["before"]["A"] = pad
     chunk = search.upload(json_row_chunk(search.named(records)))
-    workers.announce(chunk, seconds=0)
-    assert len(workers.drain(seconds=0)) > 1
+    workers.announce(chunk, seconds=seconds)
+    assert bool(workers.drain(seconds)) == (not seconds)
     assert ["without B" in letter["reason"] for letter in search.letters()] == [True]
+
+
+def test_wide_rows_make_shorter_rounds(warehouse, monkeypatch):
+    monkeypatch.setattr(rounds, "ROUND_VALUES", 1000)
+    columns = {f"C{n}": 1 for n in range(99)}
+    warehouse.apply([insert(n + 1, n, **columns) for n in range(60)])
+    assert 4 <= len(list(warehouse.root.rglob("*.avro"))) <= 6
+
+
+def test_a_call_that_fails_and_is_repeated_breeds_no_errands(search, workers):
+    search.settings.functions = FunctionSettings(part_bytes=1000)
+    bad, large = search.upload(b'{"table":'), search.upload(CHANGES)
+    for _ in range(3):
+        assert workers.announce(bad, large, seconds=0).failures.keys() == {
+            bad.location,
+            large.location,
+        }
+    assert not workers.queue
+
+
+def test_parts_are_shared_out_once_however_often_their_call_fails(search, workers, proxy):
+    search.settings.functions = FunctionSettings(part_bytes=1000)
+    search.settings.opensearch.retry_seconds = 0
+    proxy.on("/", lambda call: (503, {}, b""), times=10_000)
+    chunk = search.upload(CHANGES)
+    assert all(workers.announce(chunk).failures for _ in range(3))
+    assert len(workers.queue) == 3
+    proxy.heal()
+    workers.announce(chunk)
+    search.assert_holds(*ROWS)
+    assert len(workers.receipts()) == 1
+
+
+def test_of_a_replaced_objects_parts_just_one_starts_over(search, workers):
+    search.settings.functions = FunctionSettings(part_bytes=1000)
+    chunk = search.upload(CHANGES[:120])
+    workers.announce(chunk)
+    search.bucket.write(chunk.name, json_chunk(search.named(CHANGES)))
+    assert sum(report.changes for report in workers.drain()) < 1.5 * len(CHANGES)
+    search.assert_holds(*ROWS)

@@ -7,10 +7,12 @@ import pytest
 
 from tests.support.records import insert
 from trailfold.config.functions import FunctionSettings
+from trailfold.errors import StorageOutageError
 from trailfold.local.file_writer import json_chunk
 from trailfold.pipeline import suspects, sweep
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk, find_chunks
+from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import Board
 from trailfold.storage.folder import FolderStorage
 
@@ -105,6 +107,7 @@ def test_a_chunk_that_always_fails_blocks_nothing_and_waits_ever_longer(search, 
     assert "line 1" in report.failing[bad.location]
 
     search.bucket.delete(bad.name)
+    workers.tick()
     workers.wait(3600)
     assert (workers.tick().failing, workers.receipts()[1:]) == ({}, [])
 
@@ -118,6 +121,7 @@ def test_an_outage_is_no_fault_of_the_chunks_and_delays_them_little(search, work
         workers.drain()
         workers.wait(180)
     assert (report.waiting, report.failing) == (3, {})
+    assert report.longest_wait > 19 * 180
     proxy.heal()
     workers.tick()
     workers.wait(301)
@@ -187,3 +191,47 @@ def test_late_chunks_beyond_the_cap_are_left_to_the_sweep_and_live_ones_are_not(
     board.remove(["another call"])
     assert workers.settle() == 1
     search.assert_holds({"ID": 1}, {"ID": 2}, {"ID": 3}, {"ID": 4})
+
+
+def test_a_good_chunk_is_freed_from_the_batch_of_one_that_is_refused(search, workers):
+    search.apply([insert(1, 1)])
+    bad = search.upload([insert(2, 2, A=1) | {"primary_keys": ["A"]}])
+    search.upload([insert(3, 3)])
+    for _ in range(6):
+        report = workers.tick()
+        workers.drain()
+        workers.wait(3601)
+    assert list(report.failing) == [bad.location]
+    search.assert_holds({"ID": 1}, {"ID": 3})
+
+
+def test_of_two_ticks_at_once_one_sends_the_chunk(search, workers):
+    fill(search, 1)
+    slow = sweep.Sweep(Applier(search.settings), Deadline(300), workers.queue.append)
+    assert (workers.tick().sent, slow.run().sent, len(workers.queue)) == (1, 0, 1)
+    assert len(Board(Applier(search.settings).state).read()) == 1
+
+
+def test_a_bucket_that_is_down_is_no_fault_of_the_chunks(search, workers, monkeypatch):
+    def down(*_):
+        raise StorageOutageError("no answer", "Wait")
+
+    fill(search, 1)
+    workers.tick()
+    monkeypatch.setattr(FolderStorage, "stream", down)
+    assert workers.drain()[0].failures
+    report = workers.tick()
+    assert (report.waiting, report.failing) == (1, {})
+
+
+def test_more_failing_chunks_than_are_remembered_are_not_retried_hot(search, workers, monkeypatch):
+    monkeypatch.setattr(suspects, "_MAX_FAILING", 2)
+    for _ in range(6):
+        search.upload(b'{"table":')
+    sent = []
+    for _ in range(15):
+        sent.append(workers.tick().sent)
+        workers.drain()
+        workers.wait(180)
+    assert sent[0] == 6
+    assert max(sent[1:]) == 2

@@ -1,6 +1,7 @@
 """One change to one table, whatever format it came in."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
@@ -41,3 +42,10 @@ class Change(Struct, gc=False):
     commit_time: str | None
     before: Image
     after: Image
+
+
+def by_table(changes: Iterable[Change]) -> dict[Table, list[Change]]:
+    grouped: defaultdict[Table, list[Change]] = defaultdict(list)
+    for change in changes:
+        grouped[change.table].append(change)
+    return grouped

@@ -35,10 +35,10 @@ class Context(Protocol):
 def handle_apply(event: dict[str, Any], context: Context) -> dict[str, Any]:
     with _calling(context) as call:
         if event == DOCTOR_EVENT:
-            return run_doctor()
-        records = event.get("Records", ())
-        if any(record.get("eventSource") == "aws:sqs" for record in records):
-            return _apply_messages({r["messageId"]: r["body"] for r in records}, call)
+            return run_doctor(call)
+        match event:
+            case {"Records": [{"eventSource": "aws:sqs"}, *_] as records}:
+                return _apply_messages({r["messageId"]: r["body"] for r in records}, call)
         report = apply_announced(_created(event), call)
         require_finished(report.errors())
         return report.counts()

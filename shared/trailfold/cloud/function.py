@@ -87,11 +87,19 @@ def reported(report: ApplyReport, settings: Settings, call: Call) -> ApplyReport
     return report
 
 
-def run_doctor() -> dict[str, Any]:
+def run_doctor(call: Call) -> dict[str, Any]:
     """From within a function, the checks meet its own role and network."""
     from trailfold.doctor.checks import examine
+    from trailfold.doctor.finding import Finding
 
-    findings = list(examine(load_settings))
+    findings = []
+    for finding in examine(load_settings):
+        # A request that hangs would take the reply with it.
+        log(str(finding), {})
+        findings.append(finding)
+        if call.deadline.is_near():
+            findings.append(Finding("FAIL", "doctor", "the time ran out. Run `trailfold doctor`."))
+            break
     return {
         "healthy": not any(finding.is_fault for finding in findings),
         "findings": list(map(str, findings)),

@@ -36,6 +36,7 @@ def sweep_metrics(report: "SweepReport") -> Metrics:
     return {
         "ChunksSwept": report.sent,
         "ChunksWaiting": report.waiting,
+        "LongestWaitSeconds": round(report.longest_wait, 3),
         "ChunksFailing": len(report.failing),
     }
 

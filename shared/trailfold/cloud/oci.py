@@ -52,7 +52,7 @@ def handle_apply(context: Any, body: bytes) -> Any:
     with _calling(context) as call:
         event = _decoded(body)
         if event == DOCTOR_EVENT:
-            return _respond(context, run_doctor())
+            return _respond(context, run_doctor(call))
         errand = as_errand(event)
         report = run_errand(errand, call) if errand else apply_announced(_created(event), call)
         require_finished(report.errors())

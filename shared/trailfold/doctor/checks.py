@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from uuid import uuid4
 
+from trailfold.changes.batch import Batch
 from trailfold.cloud.hand_off import open_hand_off
 from trailfold.config.patterns import has_wildcard, renamed_table
 from trailfold.config.settings import Settings
 from trailfold.config.targets import WarehouseSettings
-from trailfold.doctor.buckets import check_chunks, check_state
 from trailfold.doctor.cluster import check_cluster
 from trailfold.doctor.finding import Finding, attempt
+from trailfold.doctor.samples import check_chunks
+from trailfold.doctor.state import check_state
 from trailfold.errors import TrailfoldError, needing_extra
 from trailfold.local.sail import SailEngine
 from trailfold.pipeline.apply import require_a_target
@@ -27,15 +29,19 @@ def examine(load: Callable[[], Settings], paths: Sequence[str] = ()) -> Iterator
         return
     yield Finding("ok", "settings", "they are valid")
 
-    tables = _named_tables(settings)
-    for path in dict.fromkeys([*paths, *settings.sweep.paths]):
-        yield from check_chunks(path, settings, tables)
+    batches: list[Batch] = []
+    for path in dict.fromkeys([*paths, *(f"{at.rstrip('/')}/" for at in settings.sweep.paths)]):
+        yield from check_chunks(path, settings, batches)
+    tables = _named_tables(settings) | {batch.table for batch in batches}
+    if not tables:
+        text = "no sample holds a selected table, and the settings name none, so none was checked."
+        yield Finding("note", "tables", text)
     if not settings.sweep.paths:
         text = "`sweep.paths` is not set, so a timer cannot find chunks whose event was lost."
         yield Finding("FAIL" if settings.functions.hand_off else "note", "chunks", text)
     yield from check_state(settings)
     if settings.opensearch.url:
-        yield from check_cluster(settings.opensearch, tables)
+        yield from check_cluster(settings.opensearch, tables, batches)
     if settings.warehouse.wants_stage():
         yield attempt("warehouse", partial(_try_warehouse, settings.warehouse))
     if settings.functions.hand_off:

@@ -1,6 +1,6 @@
 """OpenSearch. Each right is tried with a request that is authorised, and then has no effect."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import quote
@@ -8,53 +8,80 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
+from trailfold.changes.batch import Batch
 from trailfold.config.targets import SearchSettings
-from trailfold.doctor.finding import Finding, attempt
-from trailfold.errors import TrailfoldError
+from trailfold.doctor.finding import Finding, attempt, fault
+from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client, RefusedError
-from trailfold.search.index import read_index
+from trailfold.search.index import Index, read_index
 from trailfold.search.mappings import require_whole_source
-from trailfold.search.names import index_name
+from trailfold.search.names import field_name, index_name
+from trailfold.search.nodes import listed_urls
+from trailfold.search.rows import FittedRows
 from trailfold.search.scan import ids_reaching_below
 from trailfold.search.tombstones import SIDE_INDEX
 
 _NEVER_WRITTEN = b'{"_id":"%b","if_seq_no":9000000000000000000,"if_primary_term":1}'
 
 
-def check_cluster(settings: SearchSettings, tables: Iterable[str]) -> Iterator[Finding]:
+def check_cluster(
+    settings: SearchSettings, tables: Iterable[str], samples: Sequence[Batch]
+) -> Iterator[Finding]:
     try:
-        client = Client(replace(settings, retry_seconds=0))
-        side = list(_check_index(client, SIDE_INDEX))
-        yield from side
-        # A wrong address or password would be said again for every table.
-        if len(side) == 1 and side[0].is_fault:
-            return
-        for table in sorted(tables):
-            yield from _check_index(client, index_name(table))
+        # Each by itself, since requests pass over a node that is down.
+        clients = [Client(replace(settings, url=u, retry_seconds=0)) for u in listed_urls(settings)]
+        sound = []
+        for client in clients:
+            yield from (side := list(_check_index(client, SIDE_INDEX, client.address)))
+            # A wrong address or password would be said again for every table.
+            if len(side) > 1 or not side[0].is_fault:
+                sound.append(client)
+        for table in sorted(tables) if sound else ():
+            own = [batch for batch in samples if batch.table == table]
+            yield from _check_index(sound[0], index_name(table), index_name(table), own)
     except TrailfoldError as error:
-        yield Finding("FAIL", "opensearch", str(error))
+        yield fault("opensearch", error)
 
 
-def _check_index(client: Client, name: str) -> Iterator[Finding]:
-    subject, path = f"opensearch {name}", quote(name, safe="")
+def _check_index(
+    client: Client, name: str, shown: str, samples: Sequence[Batch] = ()
+) -> Iterator[Finding]:
+    subject, path = f"opensearch {shown}", quote(name, safe="")
     try:
         index = read_index(client, path)
         require_whole_source(index)
+        for batch in samples:
+            _require_fit(index, batch)
     except RefusedError as error:
         if error.failure.status == HTTPStatus.NOT_FOUND:
             yield attempt(subject, partial(_try_create, client, path), "indices:admin/create")
         else:
-            yield Finding("FAIL", subject, f"{error} It needs indices:admin/mappings/get.")
+            yield fault(subject, error, "indices:admin/mappings/get")
         return
     except TrailfoldError as error:
-        yield Finding("FAIL", subject, str(error))
+        yield fault(subject, error)
         return
     checks = _ROW_CHECKS if name != SIDE_INDEX else _SIDE_CHECKS
     findings = [attempt(subject, partial(c, client, index.path), needs) for c, needs in checks]
     if faults := [finding for finding in findings if finding.is_fault]:
         yield from faults
     else:
-        yield Finding("ok", subject, f"can be {', '.join(finding.text for finding in findings)}")
+        done = ", ".join(finding.text for finding in findings)
+        yield Finding("ok", subject, f"{name} can be {done}")
+
+
+def _require_fit(index: Index, batch: Batch) -> None:
+    unmapped = set(map(field_name, batch.columns)) - index.mapping.get("properties", {}).keys()
+    if unmapped and index.mapping.get("dynamic") == "strict":
+        raise TableError(
+            f"the mapping is strict and lacks {', '.join(sorted(unmapped))}",
+            "Map these fields, or rows that have them become dead letters",
+        )
+    for reasons in FittedRows(batch, lambda _: index).misfits.values():
+        raise TableError(
+            f"{min(batch.chunks)}: {min(reasons.values())}",
+            "Until then such rows become dead letters",
+        )
 
 
 def _try_create(client: Client, path: str) -> str:
@@ -63,7 +90,7 @@ def _try_create(client: Client, path: str) -> str:
     except RefusedError as error:
         if error.failure.status != HTTPStatus.BAD_REQUEST:
             raise
-    return "can be created. Check again once it exists, for the rights to write it"
+    return f"has the right to create {path}. Check again once it exists, for those to write it"
 
 
 def _try_read(client: Client, path: str) -> str:

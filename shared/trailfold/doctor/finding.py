@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from trailfold.errors import TrailfoldError
+from trailfold.errors import ChunkError, OutageError, TrailfoldError
+from trailfold.search.client import RefusedError
 
 
 class Finding(NamedTuple):
@@ -24,4 +25,11 @@ def attempt(subject: str, check: Callable[[], str], needs: str = "") -> Finding:
     try:
         return Finding("ok", subject, check())
     except TrailfoldError as error:
-        return Finding("FAIL", subject, f"{error} It needs {needs}." if needs else str(error))
+        return fault(subject, error, needs)
+
+
+def fault(subject: str, error: TrailfoldError, needs: str = "") -> Finding:
+    is_other_refusal = isinstance(error, RefusedError) and not error.failure.is_denial
+    if not needs or is_other_refusal or isinstance(error, OutageError | ChunkError):
+        return Finding("FAIL", subject, str(error))
+    return Finding("FAIL", subject, f"{error} It needs {needs}.")

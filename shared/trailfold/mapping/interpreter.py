@@ -56,16 +56,22 @@ class Interpreter:
         self._heartbeats: set[str | None] = set()
         self._deleted_at = NOWHERE
 
-    def blocks(self, runs: Iterable[Run]) -> Iterator[Block]:
+    def blocks(self, runs: Iterable[Run], *, is_resumed: bool = False) -> Iterator[Block]:
+        """A resumed reading leaves an insert at its start to the reading before it, which goes one
+        block too far. Only that can tell whether it is the second half of a key change."""
         for run in runs:
+            if not run.records:
+                continue
             if run.shape is not self._shape:
                 self._shape, self._maps, self._described = run.shape, {}, {}
             block = Block([], run.size, run.start)
-            if run.records and self._epoch != LOAD_EPOCH:
+            if self._epoch != LOAD_EPOCH:
                 block.last_commit = commit_seconds(plain_time(run.records[-1].op_ts, self._zone))
-            for number, record in enumerate(run.records):
+            first = int(is_resumed and self._ops.get(str(run.records[0].op_type)) is _INSERT)
+            is_resumed = False
+            for number, record in enumerate(run.records[first:], first):
                 try:
-                    self._add(record, run.shape, block)
+                    self._add(record, run, block)
                 except ChunkError as error:
                     # A block counts as read up to its start, and this fault may lie in what
                     # the record before it makes of it.
@@ -74,7 +80,7 @@ class Interpreter:
                     raise error.at(run.place(number)) from None
             yield block
 
-    def _add(self, record: Record, shape: Shape, block: Block) -> None:
+    def _add(self, record: Record, run: Run, block: Block) -> None:
         try:
             op = self._ops[record.op_type]  # type: ignore[index]
             position = parse_position(str(record.pos), self._epoch)
@@ -84,7 +90,7 @@ class Interpreter:
         mapped = (
             self._maps[record.table]
             if record.table in self._maps
-            else self._map(record, shape, block)
+            else self._map(record, run.shape, block)
         )
         if mapped is None or position < self._start:
             block.skipped += 1
@@ -93,10 +99,12 @@ class Interpreter:
 
         before, after = _images(op, record, mapped)
         if table is None:
-            table = self._describe(record, mapped, None if op is Op.TRUNCATE else before | after)
+            table = self._describe(
+                record, run, mapped, None if op is Op.TRUNCATE else before | after
+            )
         commit_time = plain_time(record.op_ts, self._zone) if self._zone else record.op_ts
         change = Change(table, op, position, commit_time, before, after)
-        if shape.null_may_be_missing:
+        if run.shape.null_may_be_missing:
             self._settle_nulls(change)
         if mapped.audit:
             block.changes += mapped.audit.entries(change)
@@ -121,11 +129,17 @@ class Interpreter:
         self._maps[record.table] = mapped
         return mapped
 
-    def _describe(self, record: Record, mapped: TableMap, images: Image | None) -> Table:
+    def _describe(self, record: Record, run: Run, mapped: TableMap, images: Image | None) -> Table:
         listed = record.primary_keys
         if listed is not None and (type(listed) is not tuple or set(map(type, listed)) - {str}):
             raise ChunkError("`primary_keys` is not a list of columns", RESTORE_METADATA)
-        table = mapped.table(listed, images, need_key=self._need_keys)
+        try:
+            table = mapped.table(listed, images, need_key=self._need_keys)
+        except ChunkError:
+            # A record that lacks its key is a dead letter, also where a reading starts with it.
+            others = (r.after or r.before or {} for r in run.records if r.table == record.table)
+            images = mapped.columns.image({column: None for image in others for column in image})
+            table = mapped.table(listed, images, need_key=self._need_keys)
         if images is not None and table.key and not mapped.key_may_vary:
             self._described[record.table, listed] = table
         return table

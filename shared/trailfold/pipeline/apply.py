@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from math import inf
 
+from trailfold.changes.change import Change
 from trailfold.config.settings import Settings
 from trailfold.errors import ChunkError, ReplacedError, SettingsError, TrailfoldError
 from trailfold.mapping.interpreter import Block
@@ -13,15 +15,10 @@ from trailfold.pipeline.receipts import Receipts, Standing
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.rounds import Progress, Round, RoundWriter, Target
 from trailfold.pipeline.selection import Selection
-from trailfold.pipeline.spans import WHOLE, Gap, Span
+from trailfold.pipeline.spans import END, SHARED_OUT, WHOLE, Gap, Span
 from trailfold.pipeline.state import open_state
 from trailfold.pipeline.tally import Tally
 from trailfold.storage.base import Storage
-
-# Folding across chunks spares the targets work. These bound the memory that it takes: one round
-# of batches is being written while the next is being filled.
-ROUND_BYTES = 32 * 1024 * 1024
-ROUND_CHANGES = 100_000
 
 
 @dataclass
@@ -30,6 +27,8 @@ class Terms:
 
     resume: bool = False
     """Whether to pass over what has a receipt."""
+    apart: bool = False
+    """Whether each chunk gets batches of its own, so that it cannot fail for another's fault."""
     deadline: Deadline = field(default_factory=Deadline)
     share: Callable[[Chunk], object] | None = None
     """Gives a part of a large chunk to another worker."""
@@ -78,6 +77,8 @@ class _Job:
                     self._report.left.append(chunk)
                 else:
                     self._try(chunk, standing)
+                    if self._terms.apart:
+                        self._send_round()
             self._send_round()
             self._writer.finish()
         return self._report
@@ -97,8 +98,9 @@ class _Job:
             except ReplacedError:
                 # Its old version must not share a batch with the new, as if it ran on into it.
                 self._send_round()
-                self._read(chunk._replace(etag="", span=WHOLE), None)
+                self._read(chunk._replace(etag=""), None)
         except TrailfoldError as error:
+            self._has_advanced = True
             # What was read before the fault is still written: a repeat does no harm.
             named = chunk.location in error.cause
             self._report.fail(chunk.location, error, "" if named else f"{chunk.location}: ")
@@ -106,13 +108,17 @@ class _Job:
     def _read(self, announced: Chunk, standing: Standing | None) -> None:
         with announced.open(self._settings, self._terms.on_read) as opened:
             chunk = opened.chunk
+            if chunk.etag != announced.etag and announced.span.end != END:
+                # The object was replaced. Its last part starts over, and one is enough.
+                return
             if not self._terms.resume:
                 standing = Standing([Gap(chunk.span, self._receipts.targets)], [])
             elif standing is None or chunk.etag != announced.etag:
                 [standing] = self._receipts.standings([chunk])
             self._report.repeats += not standing.gaps
             gaps = _checked(standing)
-            if announced.span == WHOLE and [gap.span for gap in gaps] == [WHOLE]:
+            is_shared = any(receipt.span == SHARED_OUT for receipt in standing.receipts)
+            if announced.span == WHOLE and [gap.span for gap in gaps] == [WHOLE] and not is_shared:
                 chunk = chunk._replace(span=self._own_part(opened))
                 gaps = [Gap(chunk.span, gaps[0].targets)]
             for gap in gaps:
@@ -127,6 +133,9 @@ class _Job:
         if not share or count < 2:
             return WHOLE
         own, *others = opened.parts(count)
+        if others:
+            # Or each retry of this call would send them all again.
+            self._receipts.write(opened.chunk._replace(span=SHARED_OUT), (), self._receipts.targets)
         for span in reversed(others):
             try:
                 share(opened.chunk._replace(span=span))
@@ -142,38 +151,41 @@ class _Job:
             self._send_round()
             self._round = Round(gap.targets)
         tables: frozenset[str] = frozenset()
+        last: list[Change] = []
         for number, block in enumerate(opened.blocks(gap.span)):
             if not (number or self._terms.admits(part.location, block)):
                 self._report.deferred += 1
                 return gap.span.end
             if outage := self._writer.outage(gap.targets):
                 raise outage
-            self._take(part.location, block)
-            tables |= block.tables
-            # The block itself is not claimed, so whoever goes on has the change before the next.
-            reached = min(block.start, gap.span.end - 1)
-            self._round.progress[part] = Progress(reached, tables)
-            if reached > gap.span.start:
+            self._take(part.location, block, last)
+            tables, last = tables | block.tables, block.changes[-1:]
+            if gap.span.start < block.start < gap.span.end:
+                # The block is not claimed, so whoever goes on has the change before the next.
+                self._round.progress[part] = Progress(block.start, tables)
                 self._has_advanced = True
-                if block.start < gap.span.end and self._must_stop():
-                    return reached
+                if self._must_stop():
+                    return block.start
         self._has_advanced = True
         if part.etag:
             self._round.progress[part] = Progress(gap.span.end, tables)
         return gap.span.end
 
-    def _take(self, location: str, block: Block) -> None:
+    def _take(self, location: str, block: Block, last: list[Change]) -> None:
         self._report.count_read(block)
         self._tally.note(self._report.changes)
         if not block.changes:
             return
         round_ = self._round
-        is_full = round_.size >= ROUND_BYTES or round_.changes >= ROUND_CHANGES
-        has_enough = round_.changes >= (self._settings.batch_changes or ROUND_CHANGES)
+        has_enough = round_.changes >= (self._settings.batch_changes or inf)
         # Two rows under one key show only if their commit is in one batch.
-        if is_full or (has_enough and block.changes[0].commit_time != round_.commit_time):
+        if round_.is_full() or (has_enough and block.changes[0].commit_time != round_.commit_time):
             self._send_round()
-        self._round.fold(location, block.changes, block.size, self._writer.guard)
+        changes = block.changes
+        # A flat key change is a delete and an insert at one position, which one batch must hold.
+        if not self._round.changes and last and last[0].position == changes[0].position:
+            changes = last + changes
+        self._round.fold(location, changes, block.size, self._writer.guard)
 
     def _must_stop(self) -> bool:
         """Every call gets somewhere, so a chain of them ends however short each is."""

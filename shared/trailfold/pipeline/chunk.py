@@ -13,7 +13,7 @@ from trailfold.formats.detect import cuts, read_runs
 from trailfold.formats.origin import Origin
 from trailfold.mapping.interpreter import Block, Interpreter
 from trailfold.pipeline.spans import WHOLE, Span, cut
-from trailfold.storage.base import Storage
+from trailfold.storage.base import Entry, Storage
 from trailfold.storage.layout import STATE_PREFIXES
 from trailfold.storage.locations import open_parent, open_storage
 from trailfold.storage.object_file import ObjectFile
@@ -64,7 +64,8 @@ class OpenChunk(NamedTuple):
     def blocks(self, span: Span, *, need_keys: bool = True) -> Generator[Block]:
         """One block more than the span holds, since a flat key change can straddle its end."""
         runs = read_runs(self.stream, self.origin, span.start)
-        for block in Interpreter(self.origin, need_keys=need_keys).blocks(runs):
+        interpreter = Interpreter(self.origin, need_keys=need_keys)
+        for block in interpreter.blocks(runs, is_resumed=span.start > 0):
             yield block
             if block.start >= span.end:
                 return
@@ -101,15 +102,19 @@ def only_chunks(objects: Iterable[Chunk], settings: Settings) -> list[Chunk]:
     ]
 
 
-def find_chunks(path: str, settings: Settings) -> list[Chunk]:
-    """The chunk at `path`, or all chunks under it."""
+def find_chunks(
+    path: str,
+    settings: Settings,
+    listing: Callable[[Storage], Iterable[Entry]] = lambda storage: storage.entries(""),
+) -> list[Chunk]:
+    """The chunk at `path`, or the chunks under it."""
     is_url, local = "://" in path, Path(path)
     if not (is_url or local.exists()):
         raise StorageError(f"{path}: no such file or folder", "Check the path")
     chunks = []
     if is_url or local.is_dir():
         storage = open_storage(path)
-        chunks = [Chunk(storage, e.name, e.size, e.etag) for e in storage.entries("")]
+        chunks = [Chunk(storage, e.name, e.size, e.etag) for e in listing(storage)]
     if is_url and not chunks and (single := chunk_at(path)).name:
         chunks = [single]
     elif not (is_url or local.is_dir()):

@@ -30,10 +30,12 @@ class Errand(Stored, kw_only=True):
     errand: list[Item]
     id: str = ""
     """Only the sweep's errands have one, under which it follows them."""
+    apart: bool = False
+    """Whether its chunks must not share a batch, since one has failed before."""
 
     @classmethod
-    def of(cls, chunks: Iterable[Chunk], id_: str = "") -> "Errand":
-        return cls(errand=[Item(c.location, c.etag, c.span) for c in chunks], id=id_)
+    def of(cls, chunks: Iterable[Chunk], id_: str = "", *, apart: bool = False) -> "Errand":
+        return cls(errand=[Item(c.location, c.etag, c.span) for c in chunks], id=id_, apart=apart)
 
     def chunks(self) -> list[Chunk]:
         return [chunk_at(item.location, item.etag, item.span) for item in self.errand]
@@ -90,10 +92,7 @@ class Board:
             status = board.errands.get(id_)
             if status is None or status.has_ended:
                 return False
-            status.due, status.is_running = (
-                _due(seconds),
-                True,
-            )
+            status.due, status.is_running = _due(seconds), True
             return True
 
         return self._record.update(mark)

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from trailfold.config.settings import Settings
 from trailfold.pipeline.chunk import Chunk, absolute, source_of
 from trailfold.pipeline.selection import SEVERAL_TABLES, Selection
-from trailfold.pipeline.spans import END, WHOLE, Gap, Span, gaps
+from trailfold.pipeline.spans import END, SHARED_OUT, WHOLE, Gap, Span, gaps
 from trailfold.storage.base import PAGE_ENTRIES, Entry, Storage
 from trailfold.storage.layout import RECEIPTS
 from trailfold.storage.shared_record import object_name
@@ -82,7 +82,8 @@ class Receipts:
         chunk = chunk._replace(span=WHOLE)
         [standing] = self.standings([chunk])
         if not standing.gaps:
-            self.write(chunk, {receipt.table for receipt in standing.receipts}, self.targets)
+            tables = {r.table for r in standing.receipts if r.span != SHARED_OUT}
+            self.write(chunk, tables, self.targets)
             for receipt in standing.receipts:
                 if receipt.span != WHOLE:
                     self._state.delete(receipt.entry.name)

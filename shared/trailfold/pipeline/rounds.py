@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple, Protocol
 
 from trailfold.changes.batch import Batch
-from trailfold.changes.change import Change, Table
+from trailfold.changes.change import Change, by_table
 from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
 from trailfold.errors import OutageError, TrailfoldError
 from trailfold.pipeline.chunk import Chunk
@@ -22,6 +22,14 @@ from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.spans import WHOLE, Span
 from trailfold.pipeline.trail_reset import ResetGuard
 from trailfold.storage.base import Storage
+
+# Folding across chunks spares the targets work. These bound the memory that it takes: one round
+# of batches is being written while the next is being filled.
+ROUND_BYTES = 32 * 1024 * 1024
+ROUND_CHANGES = 100_000
+# However few bytes a value has in the file, it takes about 140 on its way to both targets. Its row
+# takes as much as two more.
+ROUND_VALUES = 650_000
 
 _PARALLEL_REQUESTS = 8
 
@@ -48,19 +56,23 @@ class Round:
     progress: dict[Chunk, Progress] = field(default_factory=dict)
     size: int = 0
     changes: int = 0
+    values: int = 0
     commit_time: object = None
     """That of the last change."""
 
+    def is_full(self) -> bool:
+        return (
+            self.size >= ROUND_BYTES or self.changes >= ROUND_CHANGES or self.values >= ROUND_VALUES
+        )
+
     def fold(self, location: str, changes: list[Change], size: int, guard: ResetGuard) -> None:
-        by_table: defaultdict[Table, list[Change]] = defaultdict(list)
-        for change in changes:
-            by_table[change.table].append(change)
-        for table, own in by_table.items():
+        for table, own in by_table(changes).items():
             guard.check(table.name, own[0], own[-1])
             batch = self.batches.get(table.name) or Batch(table)
             batch.fold(location, table, own)
             self.batches[table.name] = batch
         self.size, self.changes = self.size + size, self.changes + len(changes)
+        self.values += sum([len(change.after or change.before) + 2 for change in changes])
         self.commit_time = changes[-1].commit_time
 
 

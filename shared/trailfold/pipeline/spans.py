@@ -13,6 +13,8 @@ class Span(NamedTuple):
     end: int = END
 
 
+SHARED_OUT = Span(0, 0)
+"""A receipt for it finishes nothing, and says that the chunk's parts were given to workers."""
 WHOLE = Span()
 
 

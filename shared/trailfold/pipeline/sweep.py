@@ -3,8 +3,8 @@
 An event is only a hint. This is what sees to it that every chunk is applied.
 """
 
-import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from uuid import uuid4
@@ -17,8 +17,6 @@ from trailfold.pipeline.errands import Board, Errand, HandOff
 from trailfold.pipeline.suspects import MAX_WAITING, Suspect, Suspects, suspects_record
 from trailfold.pipeline.walk import Place, Walk
 
-logger = logging.getLogger("trailfold")
-
 
 @dataclass
 class SweepReport:
@@ -26,6 +24,7 @@ class SweepReport:
     sent: int = 0
     waiting: int = 0
     """Known to lack a receipt, and not yet to be at fault."""
+    longest_wait: float = 0
     failing: dict[str, str] = field(default_factory=dict)
     """By location, the last error."""
     errors: list[str] = field(default_factory=list)
@@ -40,8 +39,12 @@ class SweepReport:
         }
 
 
+class _OvertakenError(Exception):
+    """Another tick has stored what it knows since this one read it."""
+
+
 class Sweep:
-    """One tick. If two overlap, a chunk may be sent twice, but no more calls are made."""
+    """One tick. Of two that overlap, the first to store its findings goes on."""
 
     def __init__(self, applier: Applier, deadline: Deadline, hand_off: HandOff) -> None:
         self._applier = applier
@@ -54,6 +57,15 @@ class Sweep:
         self._report = SweepReport()
 
     def run(self) -> SweepReport:
+        with suppress(_OvertakenError):
+            self._sweep()
+        report, waiting, now = self._report, self._suspects.waiting(), time.time()
+        report.waiting = len(waiting)
+        report.longest_wait = now - min((suspect.found for suspect in waiting), default=now)
+        report.failing = {at: suspect.error for at, suspect in self._suspects.failing().items()}
+        return report
+
+    def _sweep(self) -> None:
         report, suspects = self._report, self._suspects
         under_way = self._settle()
         suspects.places = {p: suspects.places.get(p) or Place() for p in self._settings.paths}
@@ -62,14 +74,12 @@ class Sweep:
                 self._discover(path)
             except TrailfoldError as error:
                 report.errors.append(str(error))
+        suspects.forget_the_gone()
         try:
             self._send(self._settings.calls - under_way)
         except TrailfoldError as error:
             report.errors.append(str(error))
         self._save()
-        report.waiting = suspects.waiting()
-        report.failing = {at: suspect.error for at, suspect in suspects.failing().items()}
-        return report
 
     def _settle(self) -> int:
         """Gives the number of errands that are still under way."""
@@ -80,18 +90,25 @@ class Sweep:
         return len(statuses) - len(over)
 
     def _save(self) -> None:
+        own = self._suspects
+        former, own.stamp = own.stamp, uuid4().hex
+
         def overwrite(stored: Suspects) -> None:
-            stored.places, stored.chunks = self._suspects.places, self._suspects.chunks
+            if stored.stamp not in (former, own.stamp):
+                raise _OvertakenError
+            stored.places, stored.chunks = own.places, own.chunks
+            stored.next_pass, stored.stamp = own.next_pass, own.stamp
 
         self._record.update(overwrite)
 
     def _discover(self, path: str) -> None:
-        suspects = self._suspects
-        if suspects.waiting() >= MAX_WAITING:
+        suspects, now = self._suspects, time.time()
+        if len(suspects.waiting()) >= MAX_WAITING:
             return
-        walk = Walk(path, suspects.places[path], self._applier.settings)
-        for number, page in enumerate(walk.pages()):
-            if number and (suspects.waiting() >= MAX_WAITING or self._deadline.is_near()):
+        place = suspects.places[path]
+        walk = Walk(path, place, self._applier.settings)
+        for number, page in enumerate(walk.pages(may_start_pass=suspects.next_pass <= now)):
+            if number and (len(suspects.waiting()) >= MAX_WAITING or self._deadline.is_near()):
                 return
             self._report.listed += len(page)
             standings = self._applier.receipts.standings([chunk for chunk, _ in page])
@@ -99,9 +116,11 @@ class Sweep:
                 known = suspects.chunks.get(chunk.location)
                 if not standing.gaps:
                     suspects.chunks.pop(chunk.location, None)
-                elif known is None or known.etag != chunk.etag:
-                    due = min(written, time.time()) + self._settings.grace_seconds
-                    suspects.chunks[chunk.location] = Suspect(chunk.etag, chunk.size, due)
+                    continue
+                if known is None or known.etag != chunk.etag:
+                    due = max(now, min(written, now) + self._settings.grace_seconds)
+                    suspects.chunks[chunk.location] = Suspect(chunk.etag, chunk.size, now, due)
+                suspects.chunks[chunk.location].seen_in = place.this_pass
 
     def _send(self, calls: int) -> None:
         suspects = self._suspects
@@ -111,15 +130,17 @@ class Sweep:
         chunks = self._still_unfinished(due)
         for group in islice(suspects.groups(list(chunks)), calls):
             id_ = uuid4().hex
-            if not self._board.post(id_, self._settings.calls):
+            is_late = self._report.sent and self._deadline.is_near()
+            if is_late or not self._board.post(id_, self._settings.calls):
                 return
             for location in group:
                 suspects.chunks[location].errand = id_
-            # First, or a tick that dies of the errand would never learn which chunks did that.
-            self._save()
+            apart = any(suspects.chunks[location].faults for location in group)
             try:
-                self._hand_off(Errand.of(map(chunks.__getitem__, group), id_))
-            except TrailfoldError:
+                # First, or a tick that dies of the errand would never learn which chunks did that.
+                self._save()
+                self._hand_off(Errand.of(map(chunks.__getitem__, group), id_, apart=apart))
+            except (TrailfoldError, _OvertakenError):
                 self._board.remove([id_])
                 raise
             self._report.sent += len(group)
@@ -133,16 +154,8 @@ class Sweep:
             idle_from = standing.last_progress() + self._settings.retry_seconds
             if not standing.gaps:
                 del suspects[location]
-            elif suspects[location].faults and not _exists(chunk):
-                logger.warning("%s was deleted before all of it was applied", location)
-                del suspects[location]
             elif idle_from > time.time() and not suspects[location].error:
                 suspects[location].due = idle_from
             else:
                 unfinished[location] = chunk
         return unfinished
-
-
-def _exists(chunk: Chunk) -> bool:
-    first = next(chunk.storage.entries(chunk.name, page=1), None)
-    return first is not None and first.name == chunk.name

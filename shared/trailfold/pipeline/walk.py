@@ -8,15 +8,18 @@ import re
 import time
 from collections.abc import Iterator
 from itertools import islice
+from secrets import token_hex
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trailfold.config.settings import Settings
+from trailfold.errors import StorageError
 from trailfold.pipeline.chunk import Chunk, only_chunks, own_folders
 from trailfold.storage.base import PAGE_ENTRIES, Entry
 from trailfold.storage.locations import open_storage
 
 _SERIES = re.compile(r"(.*?)\d{4}", re.DOTALL)
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]")
 _MAX_SERIES = 2000
 _SERIES_PER_TICK = 50
 _SERIES_LIFE_SECONDS = 7 * 86_400
@@ -27,10 +30,17 @@ class Tail(Struct, array_like=True):
     modified: float
 
 
+def _new_pass() -> str:
+    return token_hex(4)
+
+
 class Place(Struct):
     """How far the walk through one path has come."""
 
     cursor: str = ""
+    this_pass: str = field(default_factory=_new_pass)
+    last_pass: str = ""
+    """What neither of the two has seen is gone."""
     tails: dict[str, Tail] = {}
     """By series, in the order of their turns."""
 
@@ -43,20 +53,20 @@ class Walk:
         self._place = place
         self._settings = settings
 
-    def pages(self) -> Iterator[list[tuple[Chunk, float]]]:
+    def pages(self, *, may_start_pass: bool) -> Iterator[list[tuple[Chunk, float]]]:
         """Chunks, each with the time when it was written."""
         place = self._place
         # While a pass fits into one tick, it sees all that the tails would.
-        if place.cursor:
+        if place.cursor or not may_start_pass:
             yield from self._tails()
-        budget = self._settings.sweep.max_listed
+        budget = self._settings.sweep.max_listed if place.cursor or may_start_pass else 0
         while budget > 0:
             size = min(budget, PAGE_ENTRIES)
             page = self._list("", place.cursor, size)
             yield self._chunks(page)
             self._note_tails(page)
             if len(page) < size:
-                place.cursor = ""
+                place.cursor, place.last_pass, place.this_pass = "", place.this_pass, _new_pass()
                 return
             place.cursor, budget = self._past_our_own(page[-1].name), budget - size
 
@@ -73,7 +83,12 @@ class Walk:
                 tails[series] = tail
 
     def _list(self, prefix: str, after: str, size: int) -> list[Entry]:
-        return list(islice(self._storage.entries(prefix, after, size), size))
+        page = list(islice(self._storage.entries(prefix, after, size), size))
+        for entry in page:
+            if _NOT_UTF_8.search(entry.name):
+                location = ascii(self._storage.location(entry.name))
+                raise StorageError(f"the name of {location} is not UTF-8", "Rename the file")
+        return page
 
     def _chunks(self, page: list[Entry]) -> list[tuple[Chunk, float]]:
         written = {Chunk(self._storage, e.name, e.size, e.etag): e.modified for e in page if e.size}

@@ -16,7 +16,10 @@ def work_on(
     with Throttle(applier, deadline) as throttle:
         terms = Terms(resume=True, deadline=deadline, share=share, admits=throttle.admits)
         report = applier.apply(chunks, terms)
-    _hand_on(report, hand_off)
+    if report.failures:
+        # The platform will repeat this call. If each attempt also began a chain, they would breed.
+        _fail_the_rest(report, "other work of the call failed", "It is tried again")
+    _hand_on(report, hand_off, Errand.of(report.left))
     return report
 
 
@@ -27,28 +30,33 @@ def work_for_sweep(
     board = Board(applier.state)
     if not board.begin(errand.id, deadline.seconds_left()):
         return ApplyReport()
-    report = applier.apply(errand.chunks(), Terms(resume=True, deadline=deadline))
+    terms = Terms(resume=True, apart=errand.apart, deadline=deadline)
+    report = applier.apply(errand.chunks(), terms)
     # First, or this could overwrite what the next call notes.
     board.note(errand.id, report, has_ended=not report.left)
-    if not _hand_on(report, hand_off, errand.id):
+    if not _hand_on(report, hand_off, Errand.of(report.left, errand.id, apart=errand.apart)):
         board.note(errand.id, report, has_ended=True)
     return report
 
 
-def _hand_on(report: ApplyReport, hand_off: HandOff | None, id_: str = "") -> bool:
-    """What cannot be handed on has failed. Its receipts let the next attempt go on from there."""
+def _hand_on(report: ApplyReport, hand_off: HandOff | None, rest: Errand) -> bool:
     if not report.left:
         return True
     cause, remedy = "there is no call to hand on to", "Set `functions.hand_off`"
     if hand_off:
         try:
-            hand_off(Errand.of(report.left, id_))
+            hand_off(rest)
         except TrailfoldError as error:
             cause, remedy = error.cause, error.remedy
         else:
             return True
+    _fail_the_rest(report, cause, remedy)
+    return False
+
+
+def _fail_the_rest(report: ApplyReport, cause: str, remedy: str) -> None:
+    """The receipts let the next attempt go on from where this one stopped."""
     for chunk in report.left:
         failure = OutageError(f"{chunk.location}: the time ran out, and {cause}", remedy)
         report.fail(chunk.location, failure)
     report.left = []
-    return False

@@ -30,6 +30,10 @@ class Failure(NamedTuple):
             self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
         )
 
+    @property
+    def is_denial(self) -> bool:
+        return self.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+
     def __str__(self) -> str:
         return f"{self.status} {self.kind}" if self.status else self.kind
 
@@ -38,11 +42,10 @@ class RefusedError(TableError):
     """OpenSearch understood a request and said no."""
 
     def __init__(self, action: str, failure: Failure) -> None:
-        denied = failure.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
         super().__init__(
             f"OpenSearch refused {action}: {failure}",
             "Check the credentials, their role and any block on the index"
-            if denied
+            if failure.is_denial
             else "Check the address and the index, then apply the chunk again",
         )
         self.failure = failure

@@ -50,11 +50,9 @@ class Nodes:
     """Requests take turns among the nodes. One that fails rests, as long as another answers."""
 
     def __init__(self, settings: SearchSettings) -> None:
-        listed = [settings.url] if isinstance(settings.url, str) else settings.url or []
         self._nodes = [
             _Node(url, "the OpenSearch address", settings.username, settings.password)
-            for urls in listed
-            for url in _split_list(reveal(urls))
+            for url in listed_urls(settings)
         ]
         self.address = ", ".join(node.address for node in self._nodes)
         self._turns = count()
@@ -99,6 +97,12 @@ class Nodes:
             raise _explained(error, node.address) from None
         node.failed_at = time.monotonic() if response.status in _GATEWAY_FAULTS else None
         return Reply(response.status, response.data)
+
+
+def listed_urls(settings: SearchSettings) -> list[str]:
+    """They may hold passwords."""
+    listed = [settings.url] if isinstance(settings.url, str) else settings.url or []
+    return [url for urls in listed for url in _split_list(reveal(urls))]
 
 
 def _open_pool(settings: SearchSettings, *, uses_tls: bool) -> urllib3.PoolManager:

@@ -1,21 +1,20 @@
 """A batch's rows as one index needs them: under its field names, and fitting its types."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from trailfold.changes.batch import Batch
 from trailfold.changes.position import NOWHERE
 from trailfold.changes.state import RowState
 from trailfold.changes.values import MisfitError
-from trailfold.search.client import Client
 from trailfold.search.fit import choose_fitter
 from trailfold.search.index import Index
-from trailfold.search.mappings import Column, map_columns
+from trailfold.search.mappings import Column
 from trailfold.search.names import field_name
 
 
 class FittedRows:
-    def __init__(self, client: Client, index: Index, batch: Batch) -> None:
+    def __init__(self, batch: Batch, index_for: Callable[[Mapping[str, Column]], Index]) -> None:
         self._batch = batch
         self.states = dict(batch.rows)
         """Shared with the batch: replace a state, never change it."""
@@ -33,7 +32,7 @@ class FittedRows:
             )
             for column, name in names.items()
         }
-        fields = map_columns(client, index, columns).mapping["properties"]
+        fields = index_for(columns).mapping.get("properties", {})
         for column, name in names.items():
             self._fit(column, fields.get(name, {}), columns[name])
         if any(column != name for column, name in names.items()):

@@ -10,6 +10,7 @@ the document after recording, and the writer reads the record after writing.
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -22,7 +23,7 @@ from trailfold.errors import START_AFRESH, TableError
 from trailfold.search.client import Client, Failure, RefusedError
 from trailfold.search.documents import decode_row, encode_row
 from trailfold.search.index import open_index
-from trailfold.search.mappings import TRAIL_MAPPING
+from trailfold.search.mappings import TRAIL_MAPPING, map_columns
 from trailfold.search.names import TRAIL_FIELD, field_name, index_name
 from trailfold.search.rows import FittedRows
 from trailfold.search.scan import ids_reaching_below
@@ -69,7 +70,7 @@ class _BatchWriter:
     def write(self) -> list[DeadLetter]:
         batch = self._batch
         before = self._tombstones.update_mark(self._claim)
-        rows = FittedRows(self._client, self._index, batch)
+        rows = FittedRows(batch, partial(map_columns, self._client, self._index))
         known_tombstones = before.newest
         if batch.deletes or batch.truncated:
             before, known_tombstones = self._record_removals()

@@ -10,7 +10,7 @@ import oci
 from oci.exceptions import ServiceError
 
 from trailfold.cloud.oci_clients import OCI_ERRORS, describe_error, new_client
-from trailfold.errors import ReplacedError, StorageError
+from trailfold.errors import ReplacedError, StorageError, StorageOutageError
 from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned
 
 _LOST_RACE = {HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT}
@@ -92,7 +92,10 @@ class OciStorage:
         except OCI_ERRORS as error:
             if isinstance(error, ServiceError) and error.status == HTTPStatus.PRECONDITION_FAILED:
                 raise ReplacedError(self.location(name)) from None
-            raise StorageError(
+            is_refusal = (
+                isinstance(error, ServiceError) and error.status < HTTPStatus.TOO_MANY_REQUESTS
+            )
+            raise (StorageError if is_refusal else StorageOutageError)(
                 f"cannot {action} {self.location(name)}: {describe_error(error)}",
                 "Check the address, the credentials and their policy, then try again",
             ) from None

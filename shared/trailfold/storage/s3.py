@@ -3,11 +3,12 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
+from http import HTTPStatus
 
 from botocore.exceptions import ClientError
 
 from trailfold.cloud.aws_clients import AWS_ERRORS, client
-from trailfold.errors import ReplacedError, StorageError
+from trailfold.errors import ReplacedError, StorageError, StorageOutageError
 from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned
 
 # NoSuchKey answers an If-Match on an object that has gone.
@@ -80,7 +81,7 @@ class S3Storage:
         except AWS_ERRORS as error:
             if isinstance(error, ClientError) and _code(error) == "PreconditionFailed":
                 raise ReplacedError(self.location(name)) from None
-            raise StorageError(
+            raise (StorageOutageError if _is_passing(error) else StorageError)(
                 f"cannot {action} {self.location(name)}: {error}",
                 "Check the address, the credentials and their rights, then try again",
             ) from None
@@ -88,3 +89,11 @@ class S3Storage:
 
 def _code(error: ClientError) -> str:
     return str(error.response["Error"]["Code"])
+
+
+def _is_passing(error: Exception) -> bool:
+    if not isinstance(error, ClientError):
+        return True
+    return bool(
+        error.response["ResponseMetadata"]["HTTPStatusCode"] >= HTTPStatus.TOO_MANY_REQUESTS
+    )
