@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -117,6 +118,8 @@ def s3():
     import boto3
     from moto.server import ThreadedMotoServer
 
+    # Its request lines would land among the handlers' own.
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
     server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
     server.start()
     os.environ["AWS_ENDPOINT_URL"] = "http://{}:{}".format(*server.get_host_and_port())

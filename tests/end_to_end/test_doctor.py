@@ -28,13 +28,13 @@ def test_a_sound_set_up_passes_and_is_left_as_it_was(both, trailfold):
     command = ["doctor", "bucket", "--opensearch", both.url, "--warehouse", warehouse]
     done = trailfold(*command)
     assert done.returncode == 0
-    assert f"has the right to create {both.index}" in done.stdout
+    assert f"{both.index}: may be created" in done.stdout
     assert both.request("GET", f"/{both.index}*") == {}
     assert [path for path in warehouse.rglob("*") if path.is_file()] == []
 
     both.deliver([insert(2, 2), insert(3, 3)])
     done = trailfold(*command)
-    assert f"{both.index} can be read, written, mapped, scanned" in done.stdout
+    assert f"{both.index}: can be read, written, mapped, scanned" in done.stdout
     both.assert_holds({"ID": 2}, {"ID": 3})
 
 

@@ -161,7 +161,7 @@ def test_wide_rows_make_shorter_rounds(warehouse, monkeypatch):
     monkeypatch.setattr(rounds, "ROUND_VALUES", 1000)
     columns = {f"C{n}": 1 for n in range(99)}
     warehouse.apply([insert(n + 1, n, **columns) for n in range(60)])
-    assert 4 <= len(list(warehouse.root.rglob("*.avro"))) <= 6
+    assert 4 <= len(list(warehouse.root.rglob("stage/*.avro"))) <= 6
 
 
 def test_a_call_that_fails_and_is_repeated_breeds_no_errands(search, workers):
@@ -185,7 +185,7 @@ def test_parts_are_shared_out_once_however_often_their_call_fails(search, worker
     proxy.heal()
     workers.announce(chunk)
     search.assert_holds(*ROWS)
-    assert len(workers.receipts()) == 1
+    assert [report.changes for report in workers.drain()] == [0, 0, 0]
 
 
 def test_of_a_replaced_objects_parts_just_one_starts_over(search, workers):

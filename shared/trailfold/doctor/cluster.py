@@ -32,21 +32,19 @@ def check_cluster(
         clients = [Client(replace(settings, url=u, retry_seconds=0)) for u in listed_urls(settings)]
         sound = []
         for client in clients:
-            yield from (side := list(_check_index(client, SIDE_INDEX, client.address)))
+            yield from (side := list(_check_index(client, SIDE_INDEX)))
             # A wrong address or password would be said again for every table.
             if len(side) > 1 or not side[0].is_fault:
                 sound.append(client)
         for table in sorted(tables) if sound else ():
             own = [batch for batch in samples if batch.table == table]
-            yield from _check_index(sound[0], index_name(table), index_name(table), own)
+            yield from _check_index(sound[0], index_name(table), own)
     except TrailfoldError as error:
         yield fault("opensearch", error)
 
 
-def _check_index(
-    client: Client, name: str, shown: str, samples: Sequence[Batch] = ()
-) -> Iterator[Finding]:
-    subject, path = f"opensearch {shown}", quote(name, safe="")
+def _check_index(client: Client, name: str, samples: Sequence[Batch] = ()) -> Iterator[Finding]:
+    subject, path = f"{client.address}/{name}", quote(name, safe="")
     try:
         index = read_index(client, path)
         require_whole_source(index)
@@ -66,8 +64,7 @@ def _check_index(
     if faults := [finding for finding in findings if finding.is_fault]:
         yield from faults
     else:
-        done = ", ".join(finding.text for finding in findings)
-        yield Finding("ok", subject, f"{name} can be {done}")
+        yield Finding("ok", subject, f"can be {', '.join(finding.text for finding in findings)}")
 
 
 def _require_fit(index: Index, batch: Batch) -> None:
@@ -90,7 +87,7 @@ def _try_create(client: Client, path: str) -> str:
     except RefusedError as error:
         if error.failure.status != HTTPStatus.BAD_REQUEST:
             raise
-    return f"has the right to create {path}. Check again once it exists, for those to write it"
+    return "may be created. Check again once it exists, for the rights to write it"
 
 
 def _try_read(client: Client, path: str) -> str:

@@ -69,7 +69,7 @@ def _read_start(chunk: Chunk, settings: Settings, batches: list[Batch]) -> str:
     own: dict[str, Batch] = {}
     with chunk.open(settings) as opened, closing(opened.blocks(WHOLE)) as blocks:
         # A fault is raised only after the changes that precede it.
-        for block in list(islice(blocks, 2))[:1]:
+        for block in islice(blocks, 2):
             for table, changes in by_table(block.changes).items():
                 own.setdefault(table.name, Batch(table)).fold(chunk.location, table, changes)
     batches += own.values()
