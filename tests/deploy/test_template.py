@@ -124,7 +124,8 @@ def test_the_roles_allow_every_call_and_nothing_else(account, proxy, capsys):
     account.apply(queued(account.upload("large", [insert(n + 1, n, A=n) for n in range(60)])))
     account.upload("lost", [truncate(70), insert(71, 1, A="text"), move(72, 2, 3), delete(73, 4)])
     account.tick()
-    assert account.apply({"doctor": True})["healthy"]
+    [fault] = [line for line in account.apply({"doctor": True})["findings"] if "FAIL" in line]
+    assert "A is not a number" in fault
     account.upload("bad", b'{"table":')
     for _ in range(3):
         account.tick()
