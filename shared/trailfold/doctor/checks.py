@@ -11,7 +11,7 @@ from trailfold.config.patterns import has_wildcard, renamed_table
 from trailfold.config.settings import Settings
 from trailfold.config.targets import WarehouseSettings
 from trailfold.doctor.cluster import check_cluster
-from trailfold.doctor.finding import Finding, attempt
+from trailfold.doctor.finding import Finding, attempt, fault
 from trailfold.doctor.samples import check_chunks
 from trailfold.doctor.state import check_state
 from trailfold.errors import TrailfoldError, needing_extra
@@ -25,7 +25,7 @@ def examine(load: Callable[[], Settings], paths: Sequence[str] = ()) -> Iterator
     try:
         require_a_target(settings := load())
     except TrailfoldError as error:
-        yield Finding("FAIL", "settings", str(error))
+        yield fault("settings", error)
         return
     yield Finding("ok", "settings", "they are valid")
 

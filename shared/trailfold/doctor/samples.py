@@ -10,10 +10,10 @@ from trailfold.changes.change import by_table
 from trailfold.config.settings import Settings
 from trailfold.doctor.finding import Finding, attempt, fault
 from trailfold.errors import ChunkError, TrailfoldError
-from trailfold.pipeline.chunk import Chunk, absolute, find_chunks
+from trailfold.pipeline.chunk import Chunk, as_folder, find_chunks
 from trailfold.pipeline.spans import WHOLE
 from trailfold.pipeline.walk import series_of
-from trailfold.storage.base import PAGE_ENTRIES, Entry, Storage
+from trailfold.storage.base import PAGE_ENTRIES, Entry, Storage, list_page
 
 _SAMPLES = 20
 _TO_READ = {
@@ -36,7 +36,7 @@ def check_chunks(path: str, settings: Settings, batches: list[Batch]) -> Iterato
         yield Finding("note", "chunks", f"{path} has none. Check the prefix, or again later.")
     for chunk in samples:
         yield attempt("chunks", partial(_read_start, chunk, settings, batches), needs)
-    if settings.state and f"{absolute(settings.state)}/".startswith(f"{absolute(path)}/"):
+    if settings.state and as_folder(settings.state).startswith(as_folder(path)):
         yield Finding(
             "note",
             "chunks",
@@ -49,7 +49,7 @@ def _starts_of_series(storage: Storage) -> Iterator[Entry]:
     """One busy table's files must not hide all the others."""
     after = ""
     for _ in range(_SAMPLES):
-        page = list(islice(storage.entries("", after), PAGE_ENTRIES))
+        page = list_page(storage, "", after, PAGE_ENTRIES)
         yield from (entry for entry in page if entry.size)
         if len(page) < PAGE_ENTRIES:
             return

@@ -89,7 +89,7 @@ def source_of(location: str, settings: Settings) -> Source:
 def own_folders(settings: Settings) -> tuple[str, ...]:
     """Where trailfold writes. Not the whole state bucket: the chunks may lie in it too."""
     state = [f"{settings.state.rstrip('/')}/{p}" for p in STATE_PREFIXES] if settings.state else []
-    return tuple(map(_folder, filter(None, [*state, settings.warehouse.path])))
+    return tuple(map(as_folder, filter(None, [*state, settings.warehouse.path])))
 
 
 def only_chunks(objects: Iterable[Chunk], settings: Settings) -> list[Chunk]:
@@ -128,8 +128,10 @@ def absolute(location: str) -> str:
 
 def _start(prefix: str) -> str:
     """A source `load` is a folder, and has no claim on `loader`. `LOAD_` is the start of names."""
-    return absolute(prefix).removesuffix("*") if prefix.endswith(tuple("_-*")) else _folder(prefix)
+    return (
+        absolute(prefix).removesuffix("*") if prefix.endswith(tuple("_-*")) else as_folder(prefix)
+    )
 
 
-def _folder(location: str) -> str:
+def as_folder(location: str) -> str:
     return f"{absolute(location)}/"

@@ -8,7 +8,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import sha256
-from itertools import islice
 from os.path import commonprefix
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -17,7 +16,7 @@ from trailfold.config.settings import Settings
 from trailfold.pipeline.chunk import Chunk, absolute, source_of
 from trailfold.pipeline.selection import SEVERAL_TABLES, Selection
 from trailfold.pipeline.spans import END, SHARED_OUT, WHOLE, Gap, Span, gaps
-from trailfold.storage.base import PAGE_ENTRIES, Entry, Storage
+from trailfold.storage.base import PAGE_ENTRIES, Entry, Storage, list_page
 from trailfold.storage.layout import RECEIPTS
 from trailfold.storage.shared_record import object_name
 
@@ -111,7 +110,7 @@ class Receipts:
             size = min(PAGE_ENTRIES, len(waiting) + _SPARE_ENTRIES)
             after = max(after, waiting[0])
             prefix = commonprefix(waiting)  # noqa: RUF071 - any start of a name will do
-            page = list(islice(self._state.entries(prefix, after, size), size))
+            page = list_page(self._state, prefix, after, size)
             for entry in page:
                 folder, _, name = entry.name.rpartition("/")
                 if match := _NAME.fullmatch(name):

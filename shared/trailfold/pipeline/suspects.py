@@ -112,12 +112,13 @@ class Suspects(Stored):
         size = names = deaths = 0
         for location in locations:
             suspect = self.chunks[location]
-            size, names = size + suspect.size, names + len(location.encode())
+            name_bytes = len(location.encode())
+            size, names = size + suspect.size, names + name_bytes
             is_full = len(group) * _SHRINK_PER_DEATH**deaths >= _ERRAND_CHUNKS
             is_too_much = size > _ERRAND_BYTES or names > _ERRAND_NAME_BYTES
             if group and (is_full or is_too_much or suspect.deaths != deaths):
                 yield group
-                group, size, names = [], suspect.size, len(location)
+                group, size, names = [], suspect.size, name_bytes
             group.append(location)
             deaths = suspect.deaths
         if group:

@@ -7,7 +7,6 @@ one sorts last in its series. Looking there finds a lost event without waiting f
 import re
 import time
 from collections.abc import Iterator
-from itertools import islice
 from secrets import token_hex
 
 from msgspec import Struct, field
@@ -15,7 +14,7 @@ from msgspec import Struct, field
 from trailfold.config.settings import Settings
 from trailfold.errors import StorageError
 from trailfold.pipeline.chunk import Chunk, only_chunks, own_folders
-from trailfold.storage.base import PAGE_ENTRIES, Entry
+from trailfold.storage.base import PAGE_ENTRIES, Entry, list_page
 from trailfold.storage.locations import open_storage
 
 _SERIES = re.compile(r"(.*?)\d{4}", re.DOTALL)
@@ -59,12 +58,14 @@ class Walk:
         # While a pass fits into one tick, it sees all that the tails would.
         if place.cursor or not may_start_pass:
             yield from self._tails()
-        budget = self._settings.sweep.max_listed if place.cursor or may_start_pass else 0
+        if not (place.cursor or may_start_pass):
+            return
+        budget = self._settings.sweep.max_listed
         while budget > 0:
             size = min(budget, PAGE_ENTRIES)
             page = self._list("", place.cursor, size)
-            yield self._chunks(page)
-            self._note_tails(page)
+            yield (chunks := self._chunks(page))
+            self._note_tails(chunks)
             if len(page) < size:
                 place.cursor, place.last_pass, place.this_pass = "", place.this_pass, _new_pass()
                 return
@@ -74,8 +75,8 @@ class Walk:
         tails = self._place.tails
         for series in list(tails)[:_SERIES_PER_TICK]:
             page = self._list(series, tails[series].name, PAGE_ENTRIES)
-            yield self._chunks(page)
-            self._note_tails(page)
+            yield (chunks := self._chunks(page))
+            self._note_tails(chunks)
             tail = tails.pop(series)
             if page:
                 tail = Tail(page[-1].name, max(tail.modified, page[-1].modified))
@@ -83,7 +84,7 @@ class Walk:
                 tails[series] = tail
 
     def _list(self, prefix: str, after: str, size: int) -> list[Entry]:
-        page = list(islice(self._storage.entries(prefix, after, size), size))
+        page = list_page(self._storage, prefix, after, size)
         for entry in page:
             if _NOT_UTF_8.search(entry.name):
                 location = ascii(self._storage.location(entry.name))
@@ -94,9 +95,9 @@ class Walk:
         written = {Chunk(self._storage, e.name, e.size, e.etag): e.modified for e in page if e.size}
         return [(chunk, written[chunk]) for chunk in only_chunks(written, self._settings)]
 
-    def _note_tails(self, page: list[Entry]) -> None:
+    def _note_tails(self, chunks: list[tuple[Chunk, float]]) -> None:
         tails = self._place.tails
-        for chunk, modified in self._chunks(page):
+        for chunk, modified in chunks:
             if (series := series_of(chunk.name)) is not None and _is_recent(modified):
                 known = tails.get(series)
                 if known.name < chunk.name if known else len(tails) < _MAX_SERIES:

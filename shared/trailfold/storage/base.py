@@ -1,7 +1,11 @@
 """What trailfold needs from a bucket."""
 
 from collections.abc import Generator, Iterator
+from http import HTTPStatus
+from itertools import islice
 from typing import NamedTuple, Protocol
+
+from trailfold.errors import StorageError, StorageOutageError
 
 PIECE_BYTES = 1024 * 1024
 PAGE_ENTRIES = 1000
@@ -58,3 +62,14 @@ class Storage(Protocol):
 
     def delete(self, name: str) -> None:
         """Deleting what is not there is no error."""
+
+
+def list_page(storage: Storage, prefix: str, after: str, size: int) -> list[Entry]:
+    """Fewer than `size` entries means that there are no more."""
+    return list(islice(storage.entries(prefix, after, size), size))
+
+
+def error_for(status: int | None) -> type[StorageError]:
+    """By a bucket's HTTP status, or None if it gave no answer."""
+    is_refusal = status is not None and status < HTTPStatus.TOO_MANY_REQUESTS
+    return StorageError if is_refusal else StorageOutageError

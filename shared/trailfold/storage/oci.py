@@ -10,8 +10,8 @@ import oci
 from oci.exceptions import ServiceError
 
 from trailfold.cloud.oci_clients import OCI_ERRORS, describe_error, new_client
-from trailfold.errors import ReplacedError, StorageError, StorageOutageError
-from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned
+from trailfold.errors import ReplacedError
+from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned, error_for
 
 _LOST_RACE = {HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT}
 
@@ -90,12 +90,10 @@ class OciStorage:
         try:
             yield self._namespace, self._bucket, self._prefix + name
         except OCI_ERRORS as error:
-            if isinstance(error, ServiceError) and error.status == HTTPStatus.PRECONDITION_FAILED:
+            status = error.status if isinstance(error, ServiceError) else None
+            if status == HTTPStatus.PRECONDITION_FAILED:
                 raise ReplacedError(self.location(name)) from None
-            is_refusal = (
-                isinstance(error, ServiceError) and error.status < HTTPStatus.TOO_MANY_REQUESTS
-            )
-            raise (StorageError if is_refusal else StorageOutageError)(
+            raise error_for(status)(
                 f"cannot {action} {self.location(name)}: {describe_error(error)}",
                 "Check the address, the credentials and their policy, then try again",
             ) from None

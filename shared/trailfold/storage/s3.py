@@ -3,13 +3,12 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from http import HTTPStatus
 
 from botocore.exceptions import ClientError
 
 from trailfold.cloud.aws_clients import AWS_ERRORS, client
-from trailfold.errors import ReplacedError, StorageError, StorageOutageError
-from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned
+from trailfold.errors import ReplacedError
+from trailfold.storage.base import PAGE_ENTRIES, PIECE_BYTES, Entry, Piece, Versioned, error_for
 
 # NoSuchKey answers an If-Match on an object that has gone.
 _LOST_RACE = {"PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"}
@@ -81,7 +80,8 @@ class S3Storage:
         except AWS_ERRORS as error:
             if isinstance(error, ClientError) and _code(error) == "PreconditionFailed":
                 raise ReplacedError(self.location(name)) from None
-            raise (StorageOutageError if _is_passing(error) else StorageError)(
+            reply = error.response["ResponseMetadata"] if isinstance(error, ClientError) else {}
+            raise error_for(reply.get("HTTPStatusCode"))(
                 f"cannot {action} {self.location(name)}: {error}",
                 "Check the address, the credentials and their rights, then try again",
             ) from None
@@ -89,11 +89,3 @@ class S3Storage:
 
 def _code(error: ClientError) -> str:
     return str(error.response["Error"]["Code"])
-
-
-def _is_passing(error: Exception) -> bool:
-    if not isinstance(error, ClientError):
-        return True
-    return bool(
-        error.response["ResponseMetadata"]["HTTPStatusCode"] >= HTTPStatus.TOO_MANY_REQUESTS
-    )
