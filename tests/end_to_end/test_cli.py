@@ -121,5 +121,5 @@ def test_the_demo_finds_both_targets_equal_and_cleans_up(trailfold, tmp_path, mo
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     done = trailfold("demo")
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count("equals the source") == 2
+    assert done.stdout.count("equals the source") == 3
     assert list(tmp_path.iterdir()) == []

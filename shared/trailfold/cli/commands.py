@@ -14,6 +14,7 @@ from trailfold.config.patterns import matches_table
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError, StorageError, TrailfoldError
 from trailfold.pipeline.chunk import Chunk, find_chunks
+from trailfold.pipeline.report import ApplyReport
 from trailfold.storage.layout import DEAD_LETTERS
 
 _WHY_SKIPPED = "heartbeats, of tables that are not selected, or before start_position"
@@ -55,36 +56,29 @@ def apply(arguments: Namespace) -> Exit:
     applier = Applier(settings)
     chunks = _chunks(arguments, settings)
     total, read = sum(chunk.size for chunk in chunks), 0
-    with progress("apply", "B") as show:
+    with progress("apply", "B") as show, progress("views", " pieces") as show_views:
 
         def on_read(size: int) -> None:
             nonlocal read
             read += size
             show(read, total)
 
-        report = applier.apply(chunks, Terms(resume=arguments.resume, on_read=on_read))
+        terms = Terms(resume=arguments.resume, on_read=on_read, on_views=show_views)
+        report = applier.apply(chunks, terms)
 
     for error in report.errors():
         complain(error)
     for name, _ in arguments.key:
         if not any(matches_table(name, table) for table in report.tables):
             complain(f"--key names {name}, and no change that was read is of that table")
-    finished = report.chunks - len(report.failures)
-    changes, offered = _count(report.changes, "change"), _count(report.chunks, "chunk")
-    print(f"Read {changes}. Applied {finished:,} of {offered}.")
-    if report.repeats:
-        print(f"{_count(report.repeats, 'chunk')} had been applied before.")
-    if report.skipped:
-        print(f"Skipped {_count(report.skipped, 'change')}: {_WHY_SKIPPED}.")
-    if settings.warehouse.wants_stage() and finished:
-        print("Run `trailfold merge` to bring the warehouse up to date.")
+    _summarise(report, settings)
     if report.dead_letters:
         complain(
             f"{_count(len(report.dead_letters), 'dead letter')} in "
-            f"{applier.state.location(DEAD_LETTERS)}: each names its chunk, position and reason. "
+            f"{applier.state.location(DEAD_LETTERS)}: each names its row and its reason. "
             f"The first is {applier.state.location(min(report.dead_letters))}"
         )
-    if report.failures:
+    if report.errors():
         return Exit.FAILED
     return Exit.DEAD_LETTERS if report.dead_letters else Exit.DONE
 
@@ -149,6 +143,20 @@ COMMANDS: dict[str, Callable[[Namespace], Exit]] = {
     command.__name__.rstrip("_").replace("_", "-"): command
     for command in (demo, inspect, apply, merge, install_runner, drop_stage_tables, doctor, import_)
 }
+
+
+def _summarise(report: ApplyReport, settings: Settings) -> None:
+    finished = report.chunks - len(report.failures)
+    changes, offered = _count(report.changes, "change"), _count(report.chunks, "chunk")
+    print(f"Read {changes}. Applied {finished:,} of {offered}.")
+    if report.documents:
+        print(f"Brought {_count(report.documents, 'document')} of the views up to date.")
+    if report.repeats:
+        print(f"{_count(report.repeats, 'chunk')} had been applied before.")
+    if report.skipped:
+        print(f"Skipped {_count(report.skipped, 'change')}: {_WHY_SKIPPED}.")
+    if settings.warehouse.wants_stage() and finished:
+        print("Run `trailfold merge` to bring the warehouse up to date.")
 
 
 def _warehouse_settings(arguments: Namespace) -> Settings:

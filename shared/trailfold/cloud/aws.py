@@ -72,9 +72,10 @@ def _apply_messages(bodies: dict[str, str], call: Call) -> dict[str, Any]:
             log(errors[id_][0], {"id": id_}, logging.ERROR)
 
     if announced:
-        failures = apply_announced((c for own in announced.values() for c in own), call).failures
+        report = apply_announced((c for own in announced.values() for c in own), call)
         for id_, chunks in announced.items():
-            errors[id_] = [error for c in chunks for error in failures.get(c.location, ())]
+            errors[id_] = [error for c in chunks for error in report.failures.get(c.location, ())]
+            errors[id_] += report.view_errors
     errors |= {id_: run_errand(errand, call).errors() for id_, errand in errands.items()}
 
     failed = [id_ for id_ in bodies if errors[id_]]

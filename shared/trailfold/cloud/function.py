@@ -18,7 +18,7 @@ from trailfold.pipeline.chunk import Chunk, only_chunks
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import Errand
 from trailfold.pipeline.report import ApplyReport
-from trailfold.pipeline.worker import work_for_sweep, work_on
+from trailfold.pipeline.worker import work_for_sweep, work_on, work_on_views
 
 DOCTOR_EVENT = {"doctor": True}
 
@@ -67,11 +67,17 @@ def apply_announced(chunks: Iterable[Chunk], call: Call) -> ApplyReport:
 
 def run_errand(errand: Errand, call: Call) -> ApplyReport:
     """The report's failures are those that the platform must retry."""
+    if errand.views:
+        # With the settings of the tick that sent it, or the two could fill a view by turns.
+        applier = Applier(load_settings())
+        report = work_on_views(applier, call.deadline, open_hand_off(applier.settings))
+        return reported(report, applier.settings, call)
     if not errand.id:
         return apply_announced(errand.chunks(), call)
     applier = Applier(load_settings())
     report = work_for_sweep(errand, applier, call.deadline, open_hand_off(applier.settings))
-    reported(report, applier.settings, call).failures = {}
+    reported(report, applier.settings, call)
+    report.failures, report.view_errors = {}, []
     return report
 
 
@@ -79,9 +85,11 @@ def reported(report: ApplyReport, settings: Settings, call: Call) -> ApplyReport
     log("applied", report.counts())
     for location, errors in report.failures.items():
         log(" ".join(errors), {"chunk": location}, logging.ERROR)
-    if report.chunks:
+    for error in report.view_errors:
+        log(error, {}, logging.ERROR)
+    if report.chunks or report.lag_seconds is not None:
         call.publish(settings, apply_metrics(report))
-    if report.failures:
+    if report.errors():
         # The remedy may be a new password or setting, which the next call must find.
         warm_applier.cache_clear()
     return report

@@ -24,6 +24,8 @@ def apply_metrics(report: ApplyReport) -> Metrics:
         "Heartbeats": report.heartbeats,
         "ChunksFailed": len(report.failures),
     }
+    if report.documents:
+        metrics["ViewDocuments"] = report.documents
     if report.lag_seconds is not None:
         metrics["LagSeconds"] = round(report.lag_seconds, 3)
     if report.newest_commit is not None:

@@ -1,4 +1,4 @@
-"""One tick of the timer function: the sweep, then the merge. Neither's failure stops the other."""
+"""One tick of the timer function: the sweep, the views and the merge. No failure stops another."""
 
 import logging
 from itertools import islice
@@ -12,10 +12,10 @@ from trailfold.config.settings import Settings
 from trailfold.errors import TrailfoldError
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.deadline import Deadline
-from trailfold.pipeline.errands import Errand
+from trailfold.pipeline.errands import VIEWS_ERRAND, Errand
 from trailfold.pipeline.merge import MergeReport, merge_tick, watch_merges
 from trailfold.pipeline.sweep import Sweep, SweepReport
-from trailfold.pipeline.worker import work_for_sweep
+from trailfold.pipeline.worker import work_for_sweep, work_on_views
 
 _LOGGED_FAILURES = 10
 
@@ -24,8 +24,9 @@ def run_tick(call: Call) -> dict[str, int]:
     settings = load_settings()
     metrics: Metrics = {}
     swept = _sweep(settings, call, metrics)
+    view_errors = _see_to_views(settings, call)
     merged = _merge(settings, call, metrics)
-    errors = [*swept.errors, *merged.errors]
+    errors = [*swept.errors, *view_errors, *merged.errors]
     counts = merged.counts() | swept.counts()
     log("ticked", counts)
     for location, error in islice(swept.failing.items(), _LOGGED_FAILURES):
@@ -54,6 +55,20 @@ def _sweep(settings: Settings, call: Call, metrics: Metrics) -> SweepReport:
         return SweepReport(errors=[str(error)])
     metrics |= sweep_metrics(report)
     return report
+
+
+def _see_to_views(settings: Settings, call: Call) -> list[str]:
+    """For what dead calls left, and for a view that is new."""
+    if not (settings.views and settings.opensearch.url):
+        return []
+    try:
+        if hand_off := open_hand_off(settings):
+            hand_off(VIEWS_ERRAND)
+            return []
+        deadline = Deadline(call.deadline.seconds_left() / 2)
+        return reported(work_on_views(Applier(settings), deadline, None), settings, call).errors()
+    except TrailfoldError as error:
+        return [str(error)]
 
 
 def _merge(settings: Settings, call: Call, metrics: Metrics) -> MergeReport:

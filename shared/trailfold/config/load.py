@@ -1,6 +1,7 @@
 """Settings from a TOML document, overridden by the environment and then by options."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,9 +12,11 @@ import msgspec
 from trailfold.config.environment import CONFIG, CONFIG_TEXT, environment_overrides
 from trailfold.config.schema import unknown_keys
 from trailfold.config.secrets import at_home, is_inline, read_place
+from trailfold.config.section import Section
 from trailfold.config.settings import Settings
 from trailfold.config.source import Source
 from trailfold.config.table import TableSettings
+from trailfold.config.view import MAX_DEPTH, Child, Lookup, ViewSettings
 from trailfold.config.warehouse import ENGINE_SECTIONS, MergeRules
 from trailfold.errors import SettingsError
 
@@ -24,6 +27,12 @@ _PLACES = (
     ("opensearch", "tls", "trust_store"),
     ("opensearch", "tls", "key_store"),
 )
+_NAMED_ENTRIES: dict[str, type[Section]] = {
+    "tables": TableSettings,
+    "views": ViewSettings,
+    "children": Child,
+    "lookups": Lookup,
+}
 
 
 def load_settings(config: str | None = None, options: Mapping[str, Any] = {}) -> Settings:
@@ -51,6 +60,7 @@ def load_settings(config: str | None = None, options: Mapping[str, Any] = {}) ->
 
 
 def validated(document: Mapping[str, Any], origin: str) -> Settings:
+    _require_sane_depth(document.get("views"), origin)
     for key, suggestion in unknown_keys(document):
         raise SettingsError(f"{origin}: `{key}` is no setting", suggestion)
     try:
@@ -65,12 +75,32 @@ def validated(document: Mapping[str, Any], origin: str) -> Settings:
             whole = {**document, "sources": sources, "warehouse": warehouse}
             settings = msgspec.convert(whole, Settings)
     except msgspec.ValidationError as error:
-        cause = str(error).replace("`$.", "`")
-        if "`tables[...]" in cause:
-            name = next(name for name, entry in document["tables"].items() if _is_faulty(entry))
-            cause = cause.replace("`tables[...]", f'`tables."{name}"')
-        raise SettingsError(f"{origin}: {cause}", "See docs/settings.md") from None
+        cause = _with_names(str(error).replace("`$.", "`"), document)
+        page = "views" if "`views" in cause else "settings"
+        raise SettingsError(f"{origin}: {cause}", f"See docs/{page}.md") from None
     return settings
+
+
+def _require_sane_depth(views: object, origin: str) -> None:
+    level = [views]
+    # A level of a view takes two of TOML's, and so does its mapping.
+    for _ in range(2 * MAX_DEPTH + 4):
+        level = [inner for outer in level if isinstance(outer, dict) for inner in outer.values()]
+    if level:
+        raise SettingsError(
+            f"{origin}: a view is more than {MAX_DEPTH} levels deep", "Split it into several"
+        )
+
+
+def _with_names(cause: str, section: Mapping[str, Any]) -> str:
+    """The validator writes `[...]` for the name of the entry that is at fault."""
+    for key in re.findall(rf"[`.]({'|'.join(_NAMED_ENTRIES)})\[\.\.\.\]", cause):
+        entries = section[key].items()
+        name = next((n for n, entry in entries if _is_faulty(entry, _NAMED_ENTRIES[key])), None)
+        if name is None:
+            break
+        cause, section = cause.replace(f"{key}[...]", f'{key}."{name}"', 1), section[key][name]
+    return cause
 
 
 def _with_inherited(
@@ -88,9 +118,9 @@ def _with_rules_handed_down(warehouse: Mapping[str, Any]) -> dict[str, Any]:
     return {k: rules | v if k in ENGINE_SECTIONS else v for k, v in warehouse.items()}
 
 
-def _is_faulty(table: object) -> bool:
+def _is_faulty(entry: object, kind: type[Section]) -> bool:
     try:
-        msgspec.convert(table, TableSettings)
+        msgspec.convert(entry, kind)
     except msgspec.ValidationError:
         return True
     return False
@@ -117,6 +147,9 @@ def _read_text(config: str) -> str:
 def _anchor_places(document: dict[str, Any], folder: Path) -> bool:
     """A path in a file means the same wherever the command is run from. False if it has none."""
     holders = [(source, "prefix") for source in document.get("sources", ())]
+    for view in document.get("views", {}).values():
+        view.setdefault("python_path", ".")
+        holders.append((view, "python_path"))
     for *sections, key in _PLACES:
         holder = document
         for section in sections:

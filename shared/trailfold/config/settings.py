@@ -17,6 +17,7 @@ from trailfold.config.search import SearchSettings
 from trailfold.config.section import Count, Seconds, Section
 from trailfold.config.source import PrefixedSource, Source
 from trailfold.config.table import TableSettings, require_table_pattern
+from trailfold.config.view import ViewSettings
 from trailfold.config.warehouse import WarehouseSettings
 
 _HEARTBEATS = ("GG_HEARTBEAT", "GG_HEARTBEAT_SEED", "GG_HEARTBEAT_HISTORY")
@@ -39,6 +40,8 @@ class Settings(Source):
     include: tuple[str, ...] = ("*",)
     exclude: tuple[str, ...] = ()
     tables: dict[str, TableSettings] = {}
+    views: dict[str, ViewSettings] = {}
+    """By the name of its index."""
     batch_changes: Count | None = None
     report: ReportSettings = field(default_factory=ReportSettings)
     opensearch: SearchSettings = field(default_factory=SearchSettings)

@@ -68,7 +68,7 @@ def _check_index(client: Client, name: str, samples: Sequence[Batch] = ()) -> It
 
 
 def _require_fit(index: Index, batch: Batch) -> None:
-    unmapped = set(map(field_name, batch.columns)) - index.mapping.get("properties", {}).keys()
+    unmapped = set(map(field_name, batch.columns)) - index.fields.keys()
     if unmapped and index.mapping.get("dynamic") == "strict":
         raise TableError(
             f"the mapping is strict and lacks {', '.join(sorted(unmapped))}",

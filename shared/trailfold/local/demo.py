@@ -1,6 +1,7 @@
 """The whole pipeline on one machine, against a source whose right answer is known."""
 
 import random
+import tomllib
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from trailfold.changes.values import Image
+from trailfold.config.load import validated
 from trailfold.config.search import SearchSettings
 from trailfold.config.settings import Settings
 from trailfold.config.warehouse import WarehouseSettings
@@ -16,6 +18,7 @@ from trailfold.local.file_writer import shop_chunks
 from trailfold.local.opensearch import VERSION, running_opensearch
 from trailfold.local.sail import SailEngine
 from trailfold.local.shop import TABLES, Shop
+from trailfold.local.shop_view import VIEW, VIEW_QUERY, VIEW_SETTINGS
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.merge import merge_tick
@@ -34,7 +37,7 @@ _MAX_HITS = 10_000
 
 
 def run_demo() -> bool:
-    """Whether both targets ended equal to the source."""
+    """Whether both targets and the view ended equal to the source."""
     shop = Shop(_SEED, ids=1500)
     shop.trade(_CHANGES, truncates=2)
     ops = Counter(record["op_type"] for record in shop.log)
@@ -49,6 +52,7 @@ def run_demo() -> bool:
             state=f"{scratch}/state",
             opensearch=SearchSettings(url=url),
             warehouse=WarehouseSettings(path=str(warehouse)),
+            views=validated(tomllib.loads(VIEW_SETTINGS), "the demo").views,
         )
         errors = _deliver(shop, FolderStorage(Path(scratch, "bucket")), settings)
         for error in errors:
@@ -66,8 +70,14 @@ def run_demo() -> bool:
         _show("The Delta table shop.customers", tables["SHOP.CUSTOMERS"], "SHOP.CUSTOMERS")
 
         indexes = {name: _search(client, name, {"match_all": {}}) for name in TABLES}
+        client.request("POST", f"/{VIEW}/_refresh")
+        _show_customers(client)
         print()
-        verdicts = [_verdict("OpenSearch", indexes, shop), _verdict("Delta", tables, shop)]
+        verdicts = [
+            _verdict("OpenSearch", indexes, shop),
+            _view_verdict(client, shop),
+            _verdict("Delta", tables, shop),
+        ]
     print("Stopped OpenSearch and removed the demo's files.")
     return all(verdicts) and not errors
 
@@ -125,6 +135,32 @@ def _verdict(target: str, found: dict[str, list[Image]], shop: Shop) -> bool:
         rows = sum(map(len, found.values()))
         print(f"{target} equals the source: {rows:,} rows in {len(TABLES)} tables.")
     return not differing
+
+
+def _show_customers(client: Client) -> None:
+    words = "farah lamp rug"
+    found = _search(client, VIEW, {"match": {"search": {"query": words, "operator": "and"}}})
+    first = sorted(found, key=lambda document: document["ID"])[:_SHOWN_ROWS]
+    print(f'\nSearch the view {VIEW} for "{words}" ({len(first)} of {len(found):,} documents):')
+    for document in first:
+        items = (f"{o['ITEM']} ({o['ID']})" for o in document["orders"] if o["ITEM"])
+        cart = ", ".join(f"{line['ITEM']}" for line in document["cart"]) or "nothing"
+        print(
+            f"  {document['NAME']} ({document['ID']}) ordered {', '.join(items) or 'nothing'}, "
+            f"and has {cart} in the cart"
+        )
+
+
+def _view_verdict(client: Client, shop: Shop) -> bool:
+    found = {
+        str(document["ID"]): {name: value for name, value in document.items() if name != "search"}
+        for document in _search(client, VIEW, {"match_all": {}})
+    }
+    if found != shop.documents(VIEW_QUERY):
+        print("The view DIFFERS from a SQL join of the source.")
+        return False
+    print(f"The view equals the source, joined in SQL: {len(found):,} documents.")
+    return True
 
 
 def _bag(rows: Iterable[Image]) -> Counter[frozenset[tuple[str, object]]]:

@@ -7,6 +7,7 @@ targets must hold.
 import json
 import random
 import sqlite3
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -45,16 +46,17 @@ _RECORD_BYTES = 173
 
 
 class Shop:
-    def __init__(self, seed: int, ids: int) -> None:
+    def __init__(self, seed: int, ids: int, tables: Mapping[str, ShopTable] = TABLES) -> None:
         """The fewer `ids` there are to choose from, the more often a key is used again."""
         self.log: list[dict[str, Any]] = []
         """Records in GoldenGate's operation layout, in order."""
         self._random = random.Random(seed)
         self._ids = ids
+        self._tables = tables
         self._database = sqlite3.connect(":memory:")
         self._database.create_function("capture", 4, self._capture)
         self._capturing = True
-        for name, table in TABLES.items():
+        for name, table in tables.items():
             self._create(name, table)
 
     def trade(self, changes: int, truncates: int) -> None:
@@ -62,17 +64,22 @@ class Shop:
         end = len(self.log) + changes
         truncate_at = sorted(self._random.sample(range(len(self.log), end - 1), truncates))
         while len(self.log) < end:
-            name = self._random.choice(list(TABLES))
+            name = self._random.choice(list(self._tables))
             if truncate_at and truncate_at[0] <= len(self.log):
                 del truncate_at[0]
                 self._truncate(name)
             else:
                 with suppress(sqlite3.IntegrityError):
-                    self._database.execute(*self._statement(name, TABLES[name]))
+                    self._database.execute(*self._statement(name, self._tables[name]))
 
     def rows(self, name: str) -> list[Image]:
-        table = TABLES[name]
+        table = self._tables[name]
         return [_image(table, row) for row in self._database.execute(f'SELECT * FROM "{name}"')]
+
+    def documents(self, query: str) -> dict[str, Any]:
+        """From a query for an id and a JSON text."""
+        rows = self._database.execute(query)
+        return {str(id_): json.loads(text, parse_float=Decimal) for id_, text in rows}
 
     def _create(self, name: str, table: ShopTable) -> None:
         self._database.execute(
@@ -130,7 +137,7 @@ class Shop:
     def _capture(self, name: str, op: str, old: str | None, new: str | None) -> None:
         if not self._capturing:
             return
-        table = TABLES[name]
+        table = self._tables[name]
         before, after = (_image(table, json.loads(row)) if row else {} for row in (old, new))
         # Inserts and key changes are logged in full. The rest carry the key and what changed.
         if op == "D":
@@ -149,7 +156,7 @@ class Shop:
                 "op_type": op,
                 "op_ts": committed.isoformat(" ", "microseconds"),
                 "pos": f"{file:010}{(record + 1) * _RECORD_BYTES:010}",
-                "primary_keys": list(TABLES[name].key),
+                "primary_keys": list(self._tables[name].key),
                 **images,
             }
         )

@@ -1,9 +1,10 @@
 """The apply job: decode chunks, fold them, and write each batch to every target."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from math import inf
+from typing import TYPE_CHECKING
 
 from trailfold.changes.change import Change
 from trailfold.config.settings import Settings
@@ -18,7 +19,9 @@ from trailfold.pipeline.selection import Selection
 from trailfold.pipeline.spans import END, SHARED_OUT, WHOLE, Gap, Span
 from trailfold.pipeline.state import open_state
 from trailfold.pipeline.tally import Tally
-from trailfold.storage.base import Storage
+
+if TYPE_CHECKING:
+    from trailfold.pipeline.views import Views
 
 
 @dataclass
@@ -34,7 +37,10 @@ class Terms:
     """Gives a part of a large chunk to another worker."""
     admits: Callable[[str, Block], bool] = lambda _location, _first: True
     """Whether to go on with a chunk that starts so."""
+    views: bool = False
+    """Whether to see to all that the views are owed, and not only for these chunks."""
     on_read: Callable[[int], object] | None = None
+    on_views: Callable[[int, int], object] = lambda _done, _total: None
 
 
 class Applier:
@@ -44,33 +50,61 @@ class Applier:
         self.settings = settings
         self.state = open_state(settings)
         require_a_target(settings)
-        self.targets = list(_open_targets(settings, self.state))
+        self.targets: list[Target] = []
+        self.views: Views | None = None
+        if settings.opensearch.url:
+            self._open_search()
+        if settings.warehouse.wants_stage():
+            self._open_stage()
         selection = Selection(settings, {target.name: target.address for target in self.targets})
         self.receipts = Receipts(self.state, settings, selection)
 
     def apply(self, chunks: Iterable[Chunk], terms: Terms | None = None) -> ApplyReport:
-        return _Job(self, terms or Terms()).run(list(chunks))
+        return _Job(self, list(chunks), terms or Terms()).run()
+
+    def _open_search(self) -> None:
+        from trailfold.search.client import Client
+        from trailfold.search.target import SearchTarget
+
+        client = Client(self.settings.opensearch)
+        self.targets.append(SearchTarget(client))
+        if self.settings.views:
+            from trailfold.pipeline.views import Views
+
+            self.views = Views(self.settings, client, self.state)
+
+    def _open_stage(self) -> None:
+        from trailfold.warehouse.buckets import open_external_stage
+        from trailfold.warehouse.target import StageTarget
+
+        self.targets.append(StageTarget(self.state, open_external_stage(self.settings)))
 
 
 class _Job:
-    def __init__(self, applier: Applier, terms: Terms) -> None:
+    def __init__(self, applier: Applier, chunks: list[Chunk], terms: Terms) -> None:
+        self._chunks = chunks
         self._settings = applier.settings
         self._receipts = applier.receipts
         self._terms = terms
         self._report = ApplyReport()
+        self._views = applier.views and applier.views.begin(chunks, terms.deadline, self._report)
+        targets = {target.name: target for target in applier.targets}
+        if self._views:
+            targets[self._views.target.name] = self._views.target
         self._writer = RoundWriter(
-            applier.state, applier.targets, applier.receipts, self._report, terms.deadline
+            applier.state, list(targets.values()), applier.receipts, self._report, terms.deadline
         )
         self._round = Round(applier.receipts.targets)
         self._tally = Tally(applier.settings.report)
         self._has_advanced = False
 
-    def run(self, chunks: list[Chunk]) -> ApplyReport:
+    def run(self) -> ApplyReport:
+        chunks = self._chunks
         self._report.chunks = len(chunks)
         with self._writer.pool:
             standings = self._announced(chunks)
             for chunk in chunks:
-                standing = standings.get(chunk)
+                standing = self._noticed(standings.get(chunk))
                 if standing and not standing.gaps:
                     self._report.repeats += 1
                 elif self._report.left or self._must_stop():
@@ -81,7 +115,15 @@ class _Job:
                         self._send_round()
             self._send_round()
             self._writer.finish()
+        if self._views and not self._writer.outage(frozenset({self._views.target.name})):
+            self._views.catch_up(self._terms.on_views, is_errand=self._terms.views)
         return self._report
+
+    def _noticed(self, standing: Standing | None) -> Standing | None:
+        """The call that wrote a receipt may have died before it had seen to the views."""
+        if self._views and standing and standing.receipts:
+            self._views.stir()
+        return standing
 
     def _announced(self, chunks: list[Chunk]) -> dict[Chunk, Standing]:
         """Where the version is known, a repeat costs no read, and its object may be long gone."""
@@ -115,6 +157,7 @@ class _Job:
                 standing = Standing([Gap(chunk.span, self._receipts.targets)], [])
             elif standing is None or chunk.etag != announced.etag:
                 [standing] = self._receipts.standings([chunk])
+                self._noticed(standing)
             self._report.repeats += not standing.gaps
             gaps = _checked(standing)
             is_shared = any(receipt.span == SHARED_OUT for receipt in standing.receipts)
@@ -220,15 +263,3 @@ def require_a_target(settings: Settings) -> None:
             "there is no target",
             "Pass --opensearch or --warehouse, or set opensearch.url or warehouse.path",
         )
-
-
-def _open_targets(settings: Settings, state: Storage) -> Iterator[Target]:
-    if settings.opensearch.url:
-        from trailfold.search.target import SearchTarget
-
-        yield SearchTarget(settings.opensearch)
-    if settings.warehouse.wants_stage():
-        from trailfold.warehouse.buckets import open_external_stage
-        from trailfold.warehouse.target import StageTarget
-
-        yield StageTarget(state, open_external_stage(settings))

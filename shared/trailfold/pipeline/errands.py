@@ -32,6 +32,8 @@ class Errand(Stored, kw_only=True):
     """Only the sweep's errands have one, under which it follows them."""
     apart: bool = False
     """Whether its chunks must not share a batch, since one has failed before."""
+    views: bool = False
+    """Whether it is to see to all that the views are owed."""
 
     @classmethod
     def of(cls, chunks: Iterable[Chunk], id_: str = "", *, apart: bool = False) -> "Errand":
@@ -39,6 +41,9 @@ class Errand(Stored, kw_only=True):
 
     def chunks(self) -> list[Chunk]:
         return [chunk_at(item.location, item.etag, item.span) for item in self.errand]
+
+
+VIEWS_ERRAND = Errand(errand=[], views=True)
 
 
 def as_errand(event: object) -> Errand | None:

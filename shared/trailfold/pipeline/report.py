@@ -37,6 +37,12 @@ class ApplyReport:
     """The locations that failed for more than an outage."""
     left: list[Chunk] = field(default_factory=list)
     """What the time did not suffice for. All else is durable or among the failures."""
+    documents: int = 0
+    """Of views, that were built."""
+    views_left: bool = False
+    """Whether the time ran out before the views had caught up."""
+    view_errors: list[str] = field(default_factory=list)
+    """The rows are written all the same, and the views' notes are kept."""
 
     def fail(self, location: str, error: TrailfoldError, context: str = "") -> None:
         messages = self.failures.setdefault(location, [])
@@ -60,10 +66,14 @@ class ApplyReport:
         self.written += written
         self.folded += changes - written
         if batch.oldest_commit is not None:
-            self.lag_seconds = max(time.time() - batch.oldest_commit, self.lag_seconds or 0)
+            self.note_lag(batch.oldest_commit)
+
+    def note_lag(self, since: float) -> None:
+        self.lag_seconds = max(time.time() - since, self.lag_seconds or 0)
 
     def errors(self) -> list[str]:
-        return [message for messages in self.failures.values() for message in messages]
+        of_chunks = [message for messages in self.failures.values() for message in messages]
+        return of_chunks + self.view_errors
 
     def counts(self) -> dict[str, int]:
         return {
@@ -75,6 +85,7 @@ class ApplyReport:
             "folded": self.folded,
             "skipped": self.skipped,
             "heartbeats": self.heartbeats,
+            "documents": self.documents,
             "dead_letters": len(self.dead_letters),
             "failed_chunks": len(self.failures),
             "handed_on": len(self.left),

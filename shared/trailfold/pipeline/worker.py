@@ -4,7 +4,7 @@ from trailfold.errors import OutageError, TrailfoldError
 from trailfold.pipeline.apply import Applier, Terms
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.deadline import Deadline
-from trailfold.pipeline.errands import Board, Errand, HandOff
+from trailfold.pipeline.errands import VIEWS_ERRAND, Board, Errand, HandOff
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.throttle import Throttle
 
@@ -16,10 +16,19 @@ def work_on(
     with Throttle(applier, deadline) as throttle:
         terms = Terms(resume=True, deadline=deadline, share=share, admits=throttle.admits)
         report = applier.apply(chunks, terms)
-    if report.failures:
+    if report.errors():
         # The platform will repeat this call. If each attempt also began a chain, they would breed.
         _fail_the_rest(report, "other work of the call failed", "It is tried again")
     _hand_on(report, hand_off, Errand.of(report.left))
+    _hand_on_views(report, hand_off)
+    return report
+
+
+def work_on_views(applier: Applier, deadline: Deadline, hand_off: HandOff | None) -> ApplyReport:
+    """With no call to hand on to, the rest waits for the next tick."""
+    report = applier.apply([], Terms(deadline=deadline, views=True))
+    if hand_off:
+        _hand_on_views(report, hand_off)
     return report
 
 
@@ -36,22 +45,31 @@ def work_for_sweep(
     board.note(errand.id, report, has_ended=not report.left)
     if not _hand_on(report, hand_off, Errand.of(report.left, errand.id, apart=errand.apart)):
         board.note(errand.id, report, has_ended=True)
+    if hand_off:
+        _hand_on_views(report, hand_off)
     return report
 
 
 def _hand_on(report: ApplyReport, hand_off: HandOff | None, rest: Errand) -> bool:
-    if not report.left:
-        return True
-    cause, remedy = "there is no call to hand on to", "Set `functions.hand_off`"
-    if hand_off:
-        try:
-            hand_off(rest)
-        except TrailfoldError as error:
-            cause, remedy = error.cause, error.remedy
-        else:
-            return True
-    _fail_the_rest(report, cause, remedy)
-    return False
+    if report.left and (error := _send(rest, hand_off)):
+        _fail_the_rest(report, error.cause, error.remedy)
+        return False
+    return True
+
+
+def _hand_on_views(report: ApplyReport, hand_off: HandOff | None) -> None:
+    if report.views_left and not report.errors() and (error := _send(VIEWS_ERRAND, hand_off)):
+        report.view_errors.append(f"the views: the time ran out, and {error}")
+
+
+def _send(errand: Errand, hand_off: HandOff | None) -> TrailfoldError | None:
+    if not hand_off:
+        return TrailfoldError("there is no call to hand on to", "Set `functions.hand_off`")
+    try:
+        hand_off(errand)
+    except TrailfoldError as error:
+        return error
+    return None
 
 
 def _fail_the_rest(report: ApplyReport, cause: str, remedy: str) -> None:

@@ -77,6 +77,7 @@ class Client:
         self._nodes = Nodes(settings)
         self._settings = settings
         self.address = self._nodes.address
+        self.connections = settings.connections
 
     def backoff(self) -> Backoff:
         return Backoff(self.address, self._settings)
@@ -105,13 +106,16 @@ class Client:
                 raise RefusedError(f"{method} {path}", failure)
             backoff.wait(failure)
 
-    def get(self, index: str, ids: Sequence[str]) -> dict[str, dict[str, Any]]:
+    def get(
+        self, index: str, ids: Sequence[str], routing: Mapping[str, str] = {}
+    ) -> dict[str, dict[str, Any]]:
         """Those of the documents that exist, read in real time."""
         found = {}
 
         def send(items: list[bytes]) -> dict[int, Failure]:
             # No filter_path here: filtering parses the source, and rounds wide numbers.
-            reply = self.request("POST", f"/{index}/_mget", b'{"ids":[%b]}' % b",".join(items))
+            body = b'{"%b":[%b]}' % (b"docs" if routing else b"ids", b",".join(items))
+            reply = self.request("POST", f"/{index}/_mget", body)
             failures = {}
             for number, document in enumerate(reply["docs"]):
                 if "error" in document:
@@ -120,7 +124,8 @@ class Client:
                     found[document["_id"]] = document
             return failures
 
-        for failure in self._send_items(list(map(encode_json, ids)), send).values():
+        wanted = [{"_id": id_, "routing": routing[id_]} for id_ in ids] if routing else ids
+        for failure in self._send_items(list(map(encode_json, wanted)), send).values():
             raise RefusedError(f"a read of {index}", failure)
         return found
 

@@ -18,9 +18,9 @@ _LONG_DIGITS = 18
 _KEYWORD: Field = {"type": "keyword", "ignore_above": 8191}
 _OURS: Field = {"meta": {"mapped_by": "trailfold"}}
 
-_TEXT: Field = {"type": "text", "fields": {"keyword": _KEYWORD}}
+TEXT: Field = {"type": "text", "fields": {"keyword": _KEYWORD}}
 _DATE: Field = {"type": "date", "format": _TIME_FORMAT}
-_DATE_OR_TEXT: Field = {**_DATE, **_OURS, "ignore_malformed": True, "fields": _TEXT["fields"]}
+_DATE_OR_TEXT: Field = {**_DATE, **_OURS, "ignore_malformed": True, "fields": TEXT["fields"]}
 _ANY_NUMBER: Field = {"type": "double", **_OURS}
 _LONG: Field = {"type": "long"}
 _BY_KIND: dict[Kind, Field] = {
@@ -30,7 +30,7 @@ _BY_KIND: dict[Kind, Field] = {
     Kind.BIGINT: _LONG,
     Kind.DOUBLE: {"type": "double"},
     Kind.DECIMAL: _ANY_NUMBER,
-    Kind.STRING: _TEXT,
+    Kind.STRING: TEXT,
     Kind.BINARY: {"type": "binary"},
     Kind.DATE: _DATE,
     Kind.TIMESTAMP: _DATE,
@@ -61,6 +61,11 @@ def choose_field(
     if by_user or not all(-(2**63) <= number < 2**63 for number in numbers):
         return {"type": "keyword"}
     return _LONG if all(number == int(number) for number in numbers) else _ANY_NUMBER
+
+
+def searchable(field: Field) -> Field:
+    """No query finds a binary field, and a RAW key is a common thing to join on."""
+    return _KEYWORD if field["type"] == "binary" else field
 
 
 def extend_field(field: Field, values: Sequence[Value]) -> Field | None:

@@ -15,16 +15,21 @@ from trailfold.changes.values import (
 )
 from trailfold.search.fields import Field
 
-_INTEGER_RANGES = {
+INTEGER_RANGES = {
     "byte": (-(2**7), 2**7),
     "short": (-(2**15), 2**15),
     "integer": (-(2**31), 2**31),
     "long": (-(2**63), 2**63),
     "unsigned_long": (0, 2**64),
 }
-_FRACTIONAL = ("double", "float", "half_float", "scaled_float")
+FRACTIONAL_LIMITS: dict[str, float] = {
+    "double": 1.79e308,
+    "float": 3.4e38,
+    "half_float": 65504,
+    "scaled_float": 9e18,
+}
 _TEXTUAL = ("text", "keyword", "match_only_text", "wildcard")
-_DATES = ("date", "date_nanos")
+DATES = ("date", "date_nanos")
 
 
 def choose_fitter(field: Field, values: Sequence[Value]) -> Callable[[Value], Value] | None:
@@ -34,18 +39,18 @@ def choose_fitter(field: Field, values: Sequence[Value]) -> Callable[[Value], Va
     """
     kind = field.get("type")
     types = set(map(type, values))
-    if kind in _INTEGER_RANGES:
-        low, high = _INTEGER_RANGES[kind]
+    if kind in INTEGER_RANGES:
+        low, high = INTEGER_RANGES[kind]
         if types <= {int} and low <= min(values, default=0) and max(values, default=0) < high:
             return None
         return partial(_integer, low, high)
-    if kind in _FRACTIONAL:
+    if kind in FRACTIONAL_LIMITS:
         return None if types <= {int, Decimal, float} else _number
     if kind == "boolean":
         return None if types <= {bool} else as_boolean
-    if kind in _DATES and _reads_only_iso(field):
+    if kind in DATES and _reads_only_iso(field):
         return _iso_if_time
-    if (kind in _TEXTUAL or kind in _DATES) and types & {list, dict}:
+    if (kind in _TEXTUAL or kind in DATES) and types & {list, dict}:
         return _scalar
     if kind == "keyword" and Decimal in types:
         return _plain_number

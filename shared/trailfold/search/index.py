@@ -9,12 +9,33 @@ import msgspec
 from trailfold.errors import TableError
 from trailfold.search.client import Client, RefusedError
 
+HIDDEN = {"index": {"hidden": True, "auto_expand_replicas": "0-1"}}
+"""For a side index, which so stays out of the user's wildcard searches and catch-all templates."""
+
 
 class Index(NamedTuple):
     path: str
     """The concrete index, ready for a URL. Through an alias, a sequence number read in one index
     could match in another after a swap."""
     mapping: dict[str, Any]
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = self.mapping.get("properties", {})
+        return fields
+
+    @property
+    def lineage(self) -> str:
+        """Set in a row index that trailfold created."""
+        return self._label("lineage")
+
+    @property
+    def view(self) -> str:
+        """Set in an index that a view created."""
+        return self._label("view")
+
+    def _label(self, name: str) -> str:
+        return str(self.mapping.get("_meta", {}).get("trailfold", {}).get(name, ""))
 
 
 class _Description(msgspec.Struct):
@@ -33,16 +54,22 @@ def read_index(client: Client, path: str) -> Index:
     return Index(quote(concrete, safe=""), description.mappings)
 
 
+def find_index(client: Client, path: str) -> Index | None:
+    try:
+        return read_index(client, path)
+    except RefusedError as error:
+        if error.failure.status != HTTPStatus.NOT_FOUND:
+            raise
+    return None
+
+
 def open_index(client: Client, name: str, definition: dict[str, Any]) -> Index:
     """The index or alias called `name`. The user's templates apply if it has to be created."""
     path = quote(name, safe="")
     backoff = client.backoff()
     while True:
-        try:
-            return read_index(client, path)
-        except RefusedError as error:
-            if error.failure.status != HTTPStatus.NOT_FOUND:
-                raise
+        if index := find_index(client, path):
+            return index
         try:
             client.request("PUT", f"/{path}", definition)
             return read_index(client, path)

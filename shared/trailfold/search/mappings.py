@@ -1,7 +1,7 @@
 """Brings an index's mapping up to a batch's columns, and leaves what the user mapped alone."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from trailfold.changes.types import ColumnType
 from trailfold.changes.values import Value, decode_json, encode_json
 from trailfold.errors import TableError
 from trailfold.search.client import Client, RefusedError
-from trailfold.search.fields import Field, choose_field, extend_field
+from trailfold.search.fields import Field, choose_field, extend_field, searchable
 from trailfold.search.index import Index, read_index
 from trailfold.search.names import TRAIL_FIELD
 
@@ -26,6 +26,8 @@ class Column(NamedTuple):
     """The batch's, without NULLs."""
     declared: ColumnType | None
     is_key: bool
+    is_joined: bool
+    """Whether a view finds rows by it."""
     by_user: bool
     """Whether the settings declare the type, and not the chunk."""
 
@@ -33,8 +35,15 @@ class Column(NamedTuple):
 def map_columns(client: Client, index: Index, columns: Mapping[str, Column]) -> Index:
     """The index with every column mapped that can be. Keyed by field name."""
     require_whole_source(index)
+    return extend_mapping(client, index, lambda mapping: _additions(mapping, columns))
+
+
+def extend_mapping(
+    client: Client, index: Index, lacking: Callable[[dict[str, Any]], dict[str, Field]]
+) -> Index:
+    """The index, once `lacking` finds no field to add to its mapping."""
     backoff = client.backoff()
-    while additions := _additions(index.mapping, columns):
+    while additions := lacking(index.mapping):
         refusal = None
         try:
             client.request("PUT", f"/{index.path}/_mapping", {"properties": additions})
@@ -76,16 +85,21 @@ def require_whole_source(index: Index) -> None:
         )
 
 
+def takes_new_fields(mapping: Mapping[str, Any]) -> bool:
+    return str(mapping.get("dynamic")).lower() not in ("false", "strict")
+
+
 def _additions(mapping: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Field]:
     mapped = mapping.get("properties", {})
-    takes_new_fields = str(mapping.get("dynamic")).lower() not in ("false", "strict")
     additions = {} if TRAIL_FIELD in mapped else {TRAIL_FIELD: TRAIL_MAPPING}
-    for name, (values, declared, is_key, by_user) in columns.items():
+    for name, (values, declared, is_key, is_joined, by_user) in columns.items():
         if name in mapped:
             field = extend_field(mapped[name], values)
-        elif takes_new_fields:
-            field = choose_field(declared, values, is_key=is_key, by_user=by_user)
-            field = field and _users_template(mapping, name, field, values)
+        elif takes_new_fields(mapping):
+            field = choose_field(declared, values, is_key=is_key or is_joined, by_user=by_user)
+            if field and is_joined:
+                field = searchable(field)
+            field = field and users_template(mapping, name, field, values)
         else:
             field = None
         if field:
@@ -93,7 +107,7 @@ def _additions(mapping: dict[str, Any], columns: Mapping[str, Column]) -> dict[s
     return additions
 
 
-def _users_template(
+def users_template(
     mapping: dict[str, Any], name: str, ours: Field, values: Sequence[Value]
 ) -> Field:
     """What the user's first matching dynamic template asks for, or else our choice.
@@ -114,9 +128,12 @@ def _users_template(
     return ours
 
 
-def _matches_name(template: dict[str, Any], name: str) -> bool:
+def _matches_name(template: dict[str, Any], path: str) -> bool:
     def matches(rule: str) -> bool:
-        if template.get("match_pattern") == "regex" and not rule.startswith("path_"):
+        if rule.startswith("path_"):
+            return fnmatchcase(path, template[rule])
+        name = path.rpartition(".")[2]
+        if template.get("match_pattern") == "regex":
             return re.fullmatch(template[rule], name) is not None
         return fnmatchcase(name, template[rule])
 

@@ -18,13 +18,22 @@ _NEEDS_ESCAPE = re.compile(r"\.|%(?=2E|25|5F|20)|^ (?= *$)")
 
 def index_name(table: str) -> str:
     """`schema_table`. Two tables can give one name: the index's mark says whose it is."""
-    name = re.sub(r'[.\\/*?"<>|,#:%\s\x00-\x1f]', "_", table.lower()).lstrip("_-+")
-    if not 0 < len(name.encode()) <= _MAX_INDEX_BYTES:
+    name = as_index_name(table.replace(".", "_"))
+    if not is_index_name(name):
         raise TableError(
             f"the name of {table} gives no index name of 1 to {_MAX_INDEX_BYTES} bytes",
             "Give it another name with its `target` setting",
         )
     return name
+
+
+def as_index_name(text: str) -> str:
+    """A leading dot would make it a system's index."""
+    return re.sub(r'[\\/*?"<>|,#:%\s\x00-\x1f]', "_", text.lower()).lstrip("._-+")
+
+
+def is_index_name(name: str) -> bool:
+    return 0 < len(name.encode()) <= _MAX_INDEX_BYTES and as_index_name(name) == name
 
 
 def field_name(column: str) -> str:

@@ -1,7 +1,7 @@
 """A batch's rows as one index needs them: under its field names, and fitting its types."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
 from trailfold.changes.batch import Batch
 from trailfold.changes.position import NOWHERE
@@ -14,7 +14,13 @@ from trailfold.search.names import field_name
 
 
 class FittedRows:
-    def __init__(self, batch: Batch, index_for: Callable[[Mapping[str, Column]], Index]) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        index_for: Callable[[Mapping[str, Column]], Index],
+        joined: Container[str] = (),
+    ) -> None:
+        """`joined` holds the fields that views find rows by."""
         self._batch = batch
         self.states = dict(batch.rows)
         """Shared with the batch: replace a state, never change it."""
@@ -28,11 +34,12 @@ class FittedRows:
                 values=[value for image in images if (value := image.get(column)) is not None],
                 declared=batch.declared_type(column) or batch.types.get(column),
                 is_key=column in batch.key,
+                is_joined=name in joined,
                 by_user=batch.declared_type(column) is not None,
             )
             for column, name in names.items()
         }
-        fields = index_for(columns).mapping.get("properties", {})
+        fields = index_for(columns).fields
         for column, name in names.items():
             self._fit(column, fields.get(name, {}), columns[name])
         if any(column != name for column, name in names.items()):

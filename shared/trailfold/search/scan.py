@@ -2,13 +2,13 @@
 
 from collections.abc import Generator
 from contextlib import suppress
-from typing import Any
 
 from trailfold.changes.position import Position
-from trailfold.errors import OutageError, TrailfoldError
+from trailfold.errors import TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.documents import decode_row
 from trailfold.search.names import TRAIL_FIELD
+from trailfold.search.pages import refresh, require_all_shards
 
 _PAGE_SIZE = 5000
 _KEEP_ALIVE = "5m"
@@ -18,15 +18,14 @@ def ids_reaching_below(
     client: Client, index: str, floor: Position, page_size: int = _PAGE_SIZE
 ) -> Generator[list[str]]:
     """Pages of the documents that may hold a column at or below `floor`. Misses none."""
-    # A search sees only what was refreshed, and a replica may be further behind.
-    _require_all_shards(client.request("POST", f"/{index}/_refresh"), index)
+    refresh(client, index)
     query = {"size": page_size, "sort": "_doc", "_source": [TRAIL_FIELD]}
     page = client.request(
         "POST", f"/{index}/_search", query, scroll=_KEEP_ALIVE, preference="_primary"
     )
     unseen = page["hits"]["total"]["value"]
     try:
-        while hits := _require_all_shards(page, index)["hits"]["hits"]:
+        while hits := require_all_shards(page, index)["hits"]["hits"]:
             unseen -= len(hits)
             yield [hit["_id"] for hit in hits if decode_row(hit["_source"]).oldest() <= floor]
             cursor = {"scroll_id": page["_scroll_id"], "scroll": _KEEP_ALIVE}
@@ -38,14 +37,3 @@ def ids_reaching_below(
     if unseen:
         # A retried request for a page whose reply was lost gets the page after it.
         yield from ids_reaching_below(client, index, floor)
-
-
-def _require_all_shards(reply: Any, index: str) -> Any:
-    shards = reply["_shards"]
-    searched_too_few = "hits" in reply and shards["successful"] < shards["total"]
-    if shards["failed"] or not shards["successful"] or searched_too_few or reply.get("timed_out"):
-        raise OutageError(
-            f"a shard of {index} failed during a truncate",
-            "Apply the chunk again once the index is healthy",
-        )
-    return reply

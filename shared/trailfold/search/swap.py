@@ -1,22 +1,23 @@
 """Read, revise, and write back only if nobody else wrote in between."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import partial
 from http import HTTPStatus
-from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from trailfold.changes.values import encode_json
 from trailfold.search.client import Client, Failure, RefusedError
+from trailfold.search.pages import FIRST_READ, next_read
 
 DELETE = b""
+
+T = TypeVar("T")
 
 Revise: TypeAlias = Callable[[str, dict[str, Any] | None], bytes | None]
 """From an id and its stored source, if any, to the new source, DELETE, or None to leave it."""
 
-_FIRST_READ = 32
-_READ_GROWTH = 16
-_READ_BYTES = 16 * 1024 * 1024
+_Stored: TypeAlias = dict[str, dict[str, Any]]
 
 _DOCUMENT_FAULTS = {
     "mapper_parsing_exception",
@@ -27,23 +28,33 @@ _INDEX_FAULT = re.compile("pipeline with id|Limit of total fields|no write index
 
 
 def swap(
-    client: Client, index: str, ids: Sequence[str], revise: Revise, likely_new: Container[str] = ()
+    client: Client,
+    index: str,
+    ids: Sequence[str],
+    revise: Revise,
+    likely_new: Container[str] = (),
+    *,
+    routing: Mapping[str, str] = {},
+    before_write: Callable[[], object] = lambda: None,
 ) -> dict[str, Failure]:
     """Revise documents until no write conflicts. Gives those that the index will never take.
 
     A repeated or late write can only conflict, which is what makes every request safe to retry.
-    The ids in `likely_new` are first tried without a read.
+    The ids in `likely_new` are first tried without a read. `routing` has every id or none.
     """
     rejected = {}
     backoff = client.backoff()
+    read = partial(client.get, index, routing=routing)
     while ids:
         conflicts = []
-        for window, stored in _read_in_windows(client, index, ids, likely_new):
-            for id_, failure in _write(client, index, window, stored, revise):
+        for window, stored in _read_in_windows(read, ids, likely_new):
+            written, actions = _actions(window, stored, revise, routing)
+            before_write()
+            for number, failure in client.bulk(index, actions).items():
                 if failure.status == HTTPStatus.CONFLICT:
-                    conflicts.append(id_)
+                    conflicts.append(written[number])
                 elif _is_documents_fault(failure):
-                    rejected[id_] = failure
+                    rejected[written[number]] = failure
                 else:
                     raise RefusedError(f"a write to {index}", failure)
         if len(conflicts) == len(ids) and not likely_new:
@@ -54,6 +65,35 @@ def swap(
     return rejected
 
 
+def swap_own(
+    client: Client, index: str, ids: Sequence[str], revise: Revise, likely_new: Container[str] = ()
+) -> None:
+    """For trailfold's own records, none of which may be rejected."""
+    for failure in swap(client, index, ids, revise, likely_new).values():
+        raise RefusedError(f"a write to {index}", failure)
+
+
+def update_record(
+    client: Client,
+    index: str,
+    id_: str,
+    decode: Callable[[dict[str, Any] | None], T],
+    revise: Callable[[T], object],
+) -> T:
+    """The current record, after `revise` has changed it in place."""
+    records = []
+
+    def revise_source(_: str, source: dict[str, Any] | None) -> bytes | None:
+        record = decode(source)
+        before = encode_json(record)
+        revise(record)
+        records.append(record)
+        return after if (after := encode_json(record)) != before else None
+
+    swap_own(client, index, [id_], revise_source)
+    return records[-1]
+
+
 def _is_documents_fault(failure: Failure) -> bool:
     """Any other refusal is the index's, and would make dead letters of good rows."""
     if failure.kind == "illegal_argument_exception":
@@ -62,41 +102,41 @@ def _is_documents_fault(failure: Failure) -> bool:
 
 
 def _read_in_windows(
-    client: Client, index: str, ids: Sequence[str], likely_new: Container[str]
-) -> Iterator[tuple[list[str], dict[str, dict[str, Any]]]]:
-    """A small change can belong to a large document, so reads grow only as sizes become known."""
+    read: Callable[[list[str]], _Stored], ids: Sequence[str], likely_new: Container[str]
+) -> Iterator[tuple[list[str], _Stored]]:
     unread = [id_ for id_ in ids if id_ in likely_new]
     waiting = [id_ for id_ in ids if id_ not in likely_new]
-    count = _FIRST_READ
+    count = FIRST_READ
     while unread or waiting:
         window, waiting = waiting[:count], waiting[count:]
-        stored = client.get(index, window)
+        stored = read(window)
         if waiting:
-            sample = list(islice(stored.values(), _FIRST_READ))
-            typical_bytes = len(encode_json(sample)) // max(len(sample), 1)
-            count = max(1, min(count * _READ_GROWTH, _READ_BYTES // typical_bytes))
+            count = next_read(count, stored.values())
         yield unread + window, stored
         unread = []
 
 
-def _write(
-    client: Client, index: str, ids: list[str], stored: dict[str, dict[str, Any]], revise: Revise
-) -> list[tuple[str, Failure]]:
+def _actions(
+    ids: list[str], stored: _Stored, revise: Revise, routing: Mapping[str, str]
+) -> tuple[list[str], list[bytes]]:
     written, actions = [], []
     for id_ in ids:
         document = stored.get(id_)
         source = revise(id_, document["_source"] if document else None)
         if source is not None:
+            address = b'"_id":' + encode_json(id_)
+            if routing:
+                address += b',"routing":' + encode_json(routing[id_])
             written.append(id_)
-            actions.append(_action(id_, document, source))
-    return [(written[n], failure) for n, failure in client.bulk(index, actions).items()]
+            actions.append(_action(address, document, source))
+    return written, actions
 
 
-def _action(id_: str, document: dict[str, Any] | None, source: bytes) -> bytes:
+def _action(address: bytes, document: dict[str, Any] | None, source: bytes) -> bytes:
     if document is None:
-        return b'{"create":{"_id":%b}}\n%b\n' % (encode_json(id_), source)
-    guard = b'{"_id":%b,"if_seq_no":%d,"if_primary_term":%d}' % (
-        encode_json(id_),
+        return b'{"create":{%b}}\n%b\n' % (address, source)
+    guard = b'{%b,"if_seq_no":%d,"if_primary_term":%d}' % (
+        address,
         document["_seq_no"],
         document["_primary_term"],
     )

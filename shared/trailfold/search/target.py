@@ -8,21 +8,22 @@ Of a writer and a deleter that run side by side, at least one sees the other: th
 the document after recording, and the writer reads the record after writing.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 from uuid import uuid4
 
 from trailfold.changes.batch import Batch
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
-from trailfold.config.search import SearchSettings
+from trailfold.changes.values import Image
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.search.client import Client, Failure, RefusedError
 from trailfold.search.documents import decode_row, encode_row
-from trailfold.search.index import open_index
+from trailfold.search.index import Index, open_index
 from trailfold.search.mappings import TRAIL_MAPPING, map_columns
 from trailfold.search.names import TRAIL_FIELD, field_name, index_name
 from trailfold.search.rows import FittedRows
@@ -35,25 +36,53 @@ _SLICE_ROWS = 2000
 V = TypeVar("V")
 
 
+class Watch(Protocol):
+    """The views that hold one table's rows."""
+
+    views: dict[str, str]
+    """The digest of each."""
+    joined: set[str]
+    """The batch's fields that they find rows by."""
+
+    def noting(self, index: Index) -> AbstractContextManager["Noting"]:
+        """For the length of one swap."""
+
+
+class Noting(Protocol):
+    def see(self, key: str, before: Image, after: Image) -> None:
+        """Of a write that is about to be sent. A row that does not exist has no values."""
+
+    def see_repeat(self) -> None: ...
+
+    def record(self) -> None:
+        """On return, the documents that these writes affect are durably known."""
+
+
 class SearchTarget:
     name = "opensearch"
 
-    def __init__(self, settings: SearchSettings) -> None:
-        self._client = Client(settings)
-        self._connections = settings.connections
+    def __init__(
+        self, client: Client, watch_for: Callable[[Batch], Watch | None] = lambda _: None
+    ) -> None:
+        self.client = client
+        self._watch_for = watch_for
         # The first node alone, so that adding one does not make this another cluster.
-        self.address = self._client.address.partition(", ")[0]
+        self.address = client.address.partition(", ")[0]
 
     def write(self, batch: Batch) -> list[DeadLetter]:
-        with ThreadPoolExecutor(self._connections) as pool:
-            return _BatchWriter(self._client, pool, batch).write()
+        with ThreadPoolExecutor(self.client.connections) as pool:
+            return _BatchWriter(self.client, pool, batch, self._watch_for(batch)).write()
 
 
 class _BatchWriter:
-    def __init__(self, client: Client, pool: ThreadPoolExecutor, batch: Batch) -> None:
+    def __init__(
+        self, client: Client, pool: ThreadPoolExecutor, batch: Batch, watch: Watch | None
+    ) -> None:
         self._client = client
         self._pool = pool
         self._batch = batch
+        self._watch = watch
+        self._views = watch.views if watch else {}
         self._letters: dict[str, DeadLetter] = {}
 
         # The lineage ties tombstones to this life of the index. Someone who deletes the index to
@@ -64,13 +93,18 @@ class _BatchWriter:
             "properties": {TRAIL_FIELD: TRAIL_MAPPING},
         }
         self._index = open_index(client, name, {"mappings": mappings})
-        lineage = self._index.mapping.get("_meta", {}).get("trailfold", {}).get("lineage", "")
-        self._tombstones = Tombstones(client, name, lineage)
+        if self._index.view:
+            raise TableError(
+                f"the index {name} is that of the view {self._index.view}",
+                "Rename the view, or give the table another name with its `target` setting",
+            )
+        self._tombstones = Tombstones(client, name, self._index.lineage)
 
     def write(self) -> list[DeadLetter]:
         batch = self._batch
         before = self._tombstones.update_mark(self._claim)
-        rows = FittedRows(batch, partial(map_columns, self._client, self._index))
+        joined = self._watch.joined if self._watch else ()
+        rows = FittedRows(batch, partial(map_columns, self._client, self._index), joined)
         known_tombstones = before.newest
         if batch.deletes or batch.truncated:
             before, known_tombstones = self._record_removals()
@@ -93,10 +127,20 @@ class _BatchWriter:
                 ),
                 rows.states,
             )
+            after = self._tombstones.read_mark()
+        if after.views.items() - self._views.items():
+            self._tombstones.update_mark(self._drop_untold_views)
         return list(self._letters.values())
+
+    def _drop_untold_views(self, mark: Mark) -> None:
+        """A view that these settings lack, or declare otherwise, must then be filled again."""
+        mark.views = {name: d for name, d in mark.views.items() if self._views.get(name) == d}
 
     def _claim(self, mark: Mark) -> None:
         batch = self._batch
+        if self._index.lineage and not mark.table:
+            mark.views = dict(self._views)
+        self._drop_untold_views(mark)
         if not mark.key:
             mark.id_form = batch.id_form
         batch.claim(mark, f"the index {index_name(batch.table)}")
@@ -144,32 +188,50 @@ class _BatchWriter:
     def _write_rows(
         self, states: Mapping[str, RowState], misfits: Mapping[str, Mapping[str, str]]
     ) -> None:
-        def revise(key: str, source: dict[str, Any] | None) -> bytes | None:
+        def storable(key: str, stored: RowState | None) -> RowState:
             state = states[key]
-            stored = None if source is None else decode_row(source)
             if key in misfits:
                 for column, reason in misfits[key].items():
                     if _would_write(state, stored, field_name(column)):
                         self._set_aside(key, reason, column)
-                        state = RowState.deleted(state.floor)
-                        break
-            return _joined(state, stored)
+                        return RowState.deleted(state.floor)
+            return state
 
         inserted = {k for k, s in states.items() if s.floor and s.values and k not in misfits}
-        rejected = swap(self._client, self._index.path, list(states), revise, inserted)
+        rejected = self._join_in(list(states), storable, inserted)
         for key, failure in rejected.items():
             self._set_aside(key, _explain(failure))
         # A rejected insert must not undo the delete before it.
         self._raise_floors({key: states[key].floor for key in rejected if states[key].floor})
 
     def _raise_floors(self, floors: Mapping[str, Position]) -> None:
-        def revise(key: str, source: dict[str, Any] | None) -> bytes | None:
-            if source is None:
-                return None
-            return _joined(RowState.deleted(floors[key]), decode_row(source))
-
-        for failure in swap(self._client, self._index.path, list(floors), revise).values():
+        rejected = self._join_in(list(floors), lambda key, _: RowState.deleted(floors[key]))
+        for failure in rejected.values():
             raise RefusedError(f"a delete in {self._index.path}", failure)
+
+    def _join_in(
+        self,
+        keys: list[str],
+        state_for: Callable[[str, RowState | None], RowState],
+        likely_new: Container[str] = (),
+    ) -> dict[str, Failure]:
+        with self._watch.noting(self._index) if self._watch else nullcontext() as noting:
+
+            def revise(key: str, source: dict[str, Any] | None) -> bytes | None:
+                stored = None if source is None else decode_row(source)
+                state = state_for(key, stored)
+                if noting is None:
+                    return _joined(state, stored)
+                before = dict(stored.values) if stored else {}
+                if (written := _joined(state, stored)) is None:
+                    noting.see_repeat()
+                else:
+                    noting.see(key, before, (stored or state).values)
+                return written
+
+            record = noting.record if noting else lambda: None
+            path = self._index.path
+            return swap(self._client, path, keys, revise, likely_new, before_write=record)
 
     def _set_aside(self, key: str, reason: str, column: str | None = None) -> None:
         row = self._batch.rows[key]

@@ -1,7 +1,7 @@
 """The side index that remembers deletes and truncates, since a deleted document cannot."""
 
 from base64 import urlsafe_b64encode
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import blake2b
 from typing import Any
 
@@ -10,18 +10,13 @@ import msgspec
 from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.values import encode_json
 from trailfold.errors import require_format
-from trailfold.search.client import Client, RefusedError
-from trailfold.search.index import open_index
-from trailfold.search.swap import Revise, swap
+from trailfold.search.client import Client
+from trailfold.search.index import HIDDEN, open_index
+from trailfold.search.swap import swap_own, update_record
 
 SIDE_INDEX = ".trailfold-tombstones"
 
 _FORMAT = 1
-# Hidden, it stays out of the user's wildcard searches and catch-all templates.
-_DEFINITION = {
-    "settings": {"index": {"hidden": True, "auto_expand_replicas": "0-1"}},
-    "mappings": {"enabled": False},
-}
 
 
 class Mark(msgspec.Struct):
@@ -38,6 +33,19 @@ class Mark(msgspec.Struct):
     """The newest truncate that has been joined into every document."""
     revision: int = 0
     """Rises after any tombstone or truncate is recorded."""
+    views: dict[str, str] = {}
+    """The digest of each view that has been told of every write."""
+
+
+def read_marks(client: Client, lineages: Mapping[str, str]) -> dict[str, Mark]:
+    """By the name of each row index, in one request."""
+    ids = {name: _mark_id(name, lineage) for name, lineage in lineages.items()}
+    found = client.get(open_side_index(client), list(ids.values()))
+    return {name: _mark(found.get(id_, {}).get("_source")) for name, id_ in ids.items()}
+
+
+def open_side_index(client: Client) -> str:
+    return open_index(client, SIDE_INDEX, {"settings": HIDDEN, "mappings": {"enabled": False}}).path
 
 
 class Tombstones:
@@ -45,22 +53,12 @@ class Tombstones:
 
     def __init__(self, client: Client, index_name: str, lineage: str) -> None:
         self._client = client
-        self._side = open_index(client, SIDE_INDEX, _DEFINITION).path
-        self._mark_id = f"{index_name}/{lineage}"
+        self._side = open_side_index(client)
+        self._mark_id = _mark_id(index_name, lineage)
 
     def update_mark(self, revise: Callable[[Mark], None]) -> Mark:
         """The current mark, after `revise` has changed it in place."""
-        marks = []
-
-        def revise_source(_: str, source: dict[str, Any] | None) -> bytes | None:
-            mark = msgspec.convert(_checked(source), Mark) if source else Mark()
-            before = encode_json(mark)
-            revise(mark)
-            marks.append(mark)
-            return after if (after := encode_json(mark)) != before else None
-
-        self._swap([self._mark_id], revise_source)
-        return marks[-1]
+        return update_record(self._client, self._side, self._mark_id, _mark, revise)
 
     def read_mark(self) -> Mark:
         return self.update_mark(lambda _: None)
@@ -73,7 +71,7 @@ class Tombstones:
                 return None
             return encode_json({"v": _FORMAT, "floor": by_id[id_]})
 
-        self._swap(list(by_id), keep_newer, likely_new=by_id)
+        swap_own(self._client, self._side, list(by_id), keep_newer, likely_new=by_id)
 
     def look_up(self, keys: Iterable[str]) -> dict[str, Position]:
         by_id = {self._id(key): key for key in keys}
@@ -84,9 +82,13 @@ class Tombstones:
         digest = blake2b(f"{self._mark_id}/{key}".encode(), digest_size=18).digest()
         return urlsafe_b64encode(digest).decode()
 
-    def _swap(self, ids: list[str], revise: Revise, likely_new: Container[str] = ()) -> None:
-        for failure in swap(self._client, self._side, ids, revise, likely_new).values():
-            raise RefusedError(f"a write to {SIDE_INDEX}", failure)
+
+def _mark_id(index_name: str, lineage: str) -> str:
+    return f"{index_name}/{lineage}"
+
+
+def _mark(source: dict[str, Any] | None) -> Mark:
+    return msgspec.convert(_checked(source), Mark) if source else Mark()
 
 
 def _checked(source: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,127 @@
+"""The views' part in one run of the apply job: notes as rows are written, documents at its end.
+
+A document whose rows come in several batches of the run is so built once.
+"""
+
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from math import isinf
+
+from trailfold.changes.batch import Batch
+from trailfold.config.settings import Settings
+from trailfold.errors import OutageError, TrailfoldError
+from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.deadline import Deadline
+from trailfold.pipeline.report import ApplyReport
+from trailfold.search.client import Client
+from trailfold.search.pages import Pager
+from trailfold.search.target import SearchTarget
+from trailfold.search.views.catch_up import CatchUp
+from trailfold.search.views.letters import Letters
+from trailfold.search.views.notes import Kind, Lease, Listed, Note, Notes, split
+from trailfold.search.views.shape import View, declared_views
+from trailfold.search.views.watch import TableWatch
+from trailfold.storage.base import Storage
+
+# A function cannot outlive its deadline. A command can, but holds no note for nearly this long.
+_COMMAND_LEASE_SECONDS = 900
+_LATE_REQUEST_SECONDS = 120
+
+
+class Views:
+    """What outlives a run."""
+
+    def __init__(self, settings: Settings, client: Client, state: Storage) -> None:
+        self.views = declared_views(settings)
+        self.client = client
+        self.state = state
+        self.pager = Pager(client)
+
+    def begin(self, chunks: Sequence[Chunk], deadline: Deadline, report: ApplyReport) -> "ViewRun":
+        return ViewRun(self, chunks, deadline, report)
+
+
+class ViewRun:
+    """A function sees to the notes of its own chunks, and its errand to all that are free. A
+    command cannot count on a timer to follow it, and sees to every one."""
+
+    def __init__(
+        self, views: Views, chunks: Sequence[Chunk], deadline: Deadline, report: ApplyReport
+    ) -> None:
+        self._views = views
+        self._deadline = deadline
+        self._report = report
+        self._is_command = isinf(seconds := deadline.seconds_left())
+        if self._is_command:
+            lease = Lease(_COMMAND_LEASE_SECONDS, [])
+        else:
+            lease = Lease(seconds + _LATE_REQUEST_SECONDS, sorted(set(map(_tag, chunks))))
+        self._notes = Notes(views.client, lease)
+        self._is_stirred = False
+        self.target = SearchTarget(views.client, self._watch)
+
+    def stir(self) -> None:
+        """There may be notes for these chunks, from this call or from one that died."""
+        self._is_stirred = True
+
+    def catch_up(self, on_progress: Callable[[int, int], object], *, is_errand: bool) -> None:
+        sees_to_all = self._is_command or is_errand
+        if not (sees_to_all or self._is_stirred):
+            return
+        views = self._views.views
+        try:
+            listed = self._notes.listed([view.name for view in views], only_own=not sees_to_all)
+        except TrailfoldError as error:
+            self._report.view_errors.append(f"the views: {error}")
+            return
+        owed = {
+            view: [e for e in listed if e.note.view == view.name and (e.is_free or not is_errand)]
+            for view in views
+        }
+        # One view's backlog must not keep the others waiting.
+        is_first = is_errand
+        for view in sorted(views, key=lambda view: len(owed[view])):
+            if not (owed[view] or sees_to_all):
+                continue
+            if self._deadline.is_near() and not is_first:
+                self._report.views_left = True
+                continue
+            is_first = is_first and not owed[view]
+            try:
+                self._catch_up(view, owed[view], on_progress)
+            except TrailfoldError as error:
+                self._report.view_errors.append(f"the view {view.name}: {error}")
+                if isinstance(error, OutageError):
+                    return
+            finally:
+                for entry in owed[view]:
+                    self._report.note_lag(entry.note.since)
+
+    def _catch_up(
+        self, view: View, owed: list[Listed], on_progress: Callable[[int, int], object]
+    ) -> None:
+        views, report = self._views, self._report
+        letters = Letters(views.state, view.name, report.dead_letters)
+        if self._is_command:
+            again = split(Note(view=view.name, kind=Kind.ROOTS), letters.ids())
+            owed = owed + self._notes.post(again)
+        finished: list[int] = []
+
+        def on_piece(documents: int, waiting: int) -> None:
+            finished.append(documents)
+            on_progress(len(finished), len(finished) + waiting)
+
+        must_stop = self._deadline.is_near
+        job = CatchUp(views.client, view, self._notes, letters, views.pager, must_stop, on_piece)
+        try:
+            report.views_left |= not job.run(owed)
+        finally:
+            report.documents += sum(finished)
+
+    def _watch(self, batch: Batch) -> TableWatch | None:
+        watch = TableWatch(self._views.views, batch, self._notes, self.stir)
+        return watch if watch.views else None
+
+
+def _tag(chunk: Chunk) -> str:
+    return sha256(chunk.location.encode(errors="surrogateescape")).hexdigest()[:10]

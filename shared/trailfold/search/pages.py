@@ -1,0 +1,101 @@
+"""Searches that miss no document, in pages of a bounded size."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+from trailfold.changes.values import encode_json
+from trailfold.errors import OutageError
+from trailfold.search.client import Client
+
+Hit: TypeAlias = dict[str, Any]
+Query: TypeAlias = dict[str, Any]
+
+EVERYTHING: Query = {"match_all": {}}
+FIRST_READ = 32
+
+_READ_GROWTH = 16
+_READ_BYTES = 16 * 1024 * 1024
+_MAX_HITS = 10_000
+
+
+def next_read(count: int, documents: Iterable[Hit]) -> int:
+    """A small change can belong to a large document, so reads grow only as sizes become known."""
+    sample = list(islice(documents, FIRST_READ))
+    typical_bytes = len(encode_json(sample)) // max(len(sample), 1)
+    return max(1, min(count * _READ_GROWTH, _READ_BYTES // typical_bytes))
+
+
+def refresh(client: Client, indexes: str, **params: str) -> None:
+    """A search sees only what was refreshed. It must ask the primary, since a replica may lag."""
+    require_all_shards(client.request("POST", f"/{indexes}/_refresh", **params), indexes)
+
+
+def require_all_shards(reply: Any, index: str) -> Any:
+    shards = reply["_shards"]
+    searched_too_few = "hits" in reply and shards["successful"] < shards["total"]
+    reached_none = shards["total"] and not shards["successful"]
+    if shards["failed"] or reached_none or searched_too_few or reply.get("timed_out"):
+        raise OutageError(
+            f"a shard of {index} failed", "Apply the chunk again once the index is healthy"
+        )
+    return reply
+
+
+class Page(NamedTuple):
+    hits: list[Hit]
+    cursor: int | None
+    """Where to go on, in this call or in another. None after the last page."""
+
+
+class Pager:
+    """Goes by sequence number, which a write only raises. So no document slips behind the cursor,
+    though one may come twice. Unlike a scroll, a request can be repeated."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._sizes: dict[tuple[str, bool], int] = {}
+
+    def pages(
+        self, indexes: str, query: Query, cursor: int = 0, *, source: object = True, **params: str
+    ) -> Iterator[Page]:
+        """Choosing fields with `source` makes the server round their wide numbers."""
+        # Each shard counts for itself, so documents can share the number at which a page ends.
+        tied: list[Query] = []
+        kind = indexes, source is True
+        while True:
+            size = self._sizes.get(kind, FIRST_READ)
+            onward = [query, {"range": {"_seq_no": {"gte": cursor}}}]
+            body = {
+                "query": {"bool": {"filter": onward, "must_not": tied}}
+                if cursor or tied
+                else query,
+                "size": size,
+                "sort": "_seq_no",
+                "_source": source,
+                "track_total_hits": False,
+            }
+            reply = self._client.request(
+                "POST", f"/{indexes}/_search", body, preference="_primary", **params
+            )
+            hits = require_all_shards(reply, indexes)["hits"]["hits"]
+            if len(hits) < size:
+                yield Page(hits, None)
+                return
+            sample = hits[:: max(1, size // FIRST_READ)]
+            self._sizes[kind] = min(next_read(size, sample), _MAX_HITS)
+            [last] = hits[-1]["sort"]
+            at_end = [_only(hit) for hit in hits if hit["sort"][0] == last]
+            tied, cursor = (tied if last == cursor else []) + at_end, last
+            yield Page(hits, cursor)
+
+    def hits(
+        self, indexes: str, query: Query, *, source: object = True, **params: str
+    ) -> Iterator[Hit]:
+        for page in self.pages(indexes, query, 0, source=source, **params):
+            yield from page.hits
+
+
+def _only(hit: Hit) -> Query:
+    names = [name for name in ("_index", "_id", "_routing") if name in hit]
+    return {"bool": {"filter": [{"term": {name: hit[name]}} for name in names]}}

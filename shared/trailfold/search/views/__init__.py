@@ -1,0 +1,1 @@
+"""Views: documents that are joined from the row indexes. docs/guarantee.md has the protocol."""

@@ -1,0 +1,162 @@
+"""Joins rows into documents: a few searches for each table, however many documents there are."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from msgspec import Raw
+
+from trailfold.changes.values import Image, Value, as_text, encode_json
+from trailfold.search.names import field_name
+from trailfold.search.pages import Pager, Query
+from trailfold.search.views.links import Link, link_text, links_of
+from trailfold.search.views.rake import Rake
+from trailfold.search.views.shape import Node, View, find_field, find_fields
+from trailfold.search.views.tables import Tables
+
+MAX_ROWS = 100_000
+MAX_BYTES = 32 * 1024 * 1024
+
+_NO_ROWS, _NULL = Raw(b"[]"), Raw(b"null")
+# No JSON holds this byte, so it can carry a fault up to each document that has the row.
+_AMBIGUOUS = b"\0"
+
+
+class Joined(NamedTuple):
+    body: bytes
+    routing: str | None
+    index_value: str | None
+
+
+class Fault(NamedTuple):
+    """Why a document cannot be written. It may quote a value."""
+
+    reason: str
+
+
+class TooLargeError(Exception):
+    """These documents do not fit in memory together."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(
+            f"the document would hold over {MAX_ROWS:,} rows or {MAX_BYTES >> 20} MiB of "
+            f"{node.table} with what is joined to it. Choose fewer columns, or make that table "
+            "the root of a view"
+        )
+
+
+class _Rows(NamedTuple):
+    ids: list[str]
+    images: list[Image]
+    """Only the fields that the view uses."""
+    fields: set[str]
+
+
+class Assembler:
+    def __init__(self, view: View, tables: Tables, pager: Pager, rake: Rake) -> None:
+        self._view = view
+        self._tables = tables
+        self._pager = pager
+        self._rake = rake
+
+    def documents(self, ids: Sequence[str]) -> dict[str, Joined | Fault]:
+        """Of the roots that exist."""
+        root = self._view.root
+        rows = self._read(root, [({"ids": {"values": ids}}, None)])
+        routings, index_values = (
+            links_of(rows.images, [find_field(c, rows.fields)]) if c else [None] * len(rows.ids)
+            for c in (root.routing, root.index_column)
+        )
+        return {
+            id_: _ambiguity(body) if _AMBIGUOUS in body else Joined(body, routing, index_value)
+            for id_, body, routing, index_value in zip(
+                rows.ids, self._encoded(root, rows), routings, index_values, strict=True
+            )
+        }
+
+    def _read(self, node: Node, queries: Iterable[tuple[Query, Collection[Link] | None]]) -> _Rows:
+        if (table := self._tables.get(node.table)) is None:
+            return _Rows([], [], set())
+        found: dict[str, Image] = {}
+        fields, size = set(table.index.fields), 0
+        for query, links in queries:
+            wanted = set(links or ())
+            for hits, _ in self._pager.pages(table.index.path, query):
+                fields.update(*(hit["_source"] for hit in hits))
+                used = {*node.copied(fields).values(), *find_fields(node.columns(), fields)}
+                used.update(map(field_name, table.mark.key))
+                page = [{name: hit["_source"].get(name) for name in used} for hit in hits]
+                own = zip(hits, page, links_of(page, find_fields(node.on, fields)), strict=True)
+                kept = {h["_id"]: row for h, row, link in own if not node.on or link in wanted}
+                found |= kept
+                size += len(encode_json(kept))
+                if len(found) > MAX_ROWS or size > MAX_BYTES:
+                    raise TooLargeError(node)
+        return _Rows(list(found), list(found.values()), fields)
+
+    def _encoded(self, node: Node, rows: _Rows) -> list[bytes]:
+        copied = node.copied(rows.fields).items()
+        objects = [{name: row.get(source) for name, source in copied} for row in rows.images]
+        for name, column in node.keywords.items():
+            source = find_field(column, rows.fields)
+            for own, row in zip(objects, rows.images, strict=True):
+                text = row.get(source)
+                own[name] = [] if text is None else self._rake.keywords(as_text(text))
+        size = 0
+        for name, join in node.joins.items():
+            links = links_of(rows.images, find_fields(join.parent_on, rows.fields))
+            by_link = self._by_link(join, {link for link in links if link is not None})
+            nothing = _NO_ROWS if join.is_many else _NULL
+            values = [by_link.get(link, nothing) for link in links]
+            # Before they are copied: many rows can share one look-up.
+            if (size := size + sum(map(len, values))) > MAX_BYTES:
+                raise TooLargeError(join)
+            for own, value in zip(objects, values, strict=True):
+                own[name] = value
+        return list(map(encode_json, objects))
+
+    def _by_link(self, node: Node, links: set[Link]) -> dict[Link | None, Raw]:
+        if not links or (table := self._tables.get(node.table)) is None:
+            return {}
+        rows = self._read(node, table.queries(node.on, links))
+        encoded = self._encoded(node, rows)
+        own_links = links_of(rows.images, find_fields(node.on, rows.fields))
+        groups: defaultdict[Link | None, list[bytes]] = defaultdict(list)
+        for number in _in_order(node, rows, table.mark.key):
+            groups[own_links[number]].append(encoded[number])
+        if node.is_many:
+            return {link: Raw(b"[%b]" % b",".join(group)) for link, group in groups.items()}
+        ambiguous = _AMBIGUOUS + node.path.encode() + _AMBIGUOUS
+        return {link: Raw(ambiguous if group[1:] else group[0]) for link, group in groups.items()}
+
+
+def _in_order(node: Node, rows: _Rows, key: Sequence[str]) -> list[int]:
+    """By `order_by`, and then by the key. NULL comes last, in either direction."""
+    numbers = sorted(range(len(rows.ids)), key=rows.ids.__getitem__)
+    by_key = [(field_name(column), False) for column in key]
+    order = [(find_field(column, rows.fields), down) for column, down in node.order] + by_key
+    for name, descends in reversed(order) if node.is_many else ():
+        values: list[Any] = [row.get(name) for row in rows.images]
+        if set(map(type, values)) != {int}:
+            values = list(_ranked(values, descends))
+        numbers.sort(key=values.__getitem__, reverse=descends)
+    return numbers
+
+
+def _ranked(values: Iterable[Value], descends: bool) -> Iterator[tuple[int, Value]]:
+    for value in values:
+        if value is None:
+            yield -1 if descends else 2, 0
+        elif isinstance(value, int | Decimal):
+            yield 0, value
+        else:
+            yield 1, link_text(value)
+
+
+def _ambiguity(body: bytes) -> Fault:
+    path = body.split(_AMBIGUOUS)[1].decode()
+    return Fault(
+        f"the look-up {path} finds more than one row. Join it on a unique key, or declare it "
+        "under `children`"
+    )

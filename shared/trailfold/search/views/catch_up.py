@@ -1,0 +1,203 @@
+"""Brings one view up to its notes, so that order, repeats and crashes cannot matter.
+
+1. Raise the view's revision, then refresh the row indexes.
+2. Follow the notes up to the ids of documents, and store those as pieces.
+3. Claim a piece, join its documents from the rows, and write them.
+4. If the revision has moved, refresh and join them again, and write those that differ.
+
+Whoever writes a document last has either seen a row's change, or sees the revision that the
+change's own worker raised before it looked at that document.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Lock
+from typing import NamedTuple
+
+from trailfold.errors import OutageError, TableError
+from trailfold.search.client import Client
+from trailfold.search.pages import Pager
+from trailfold.search.tombstones import Mark, Tombstones
+from trailfold.search.views.assemble import Assembler, Fault, Joined, TooLargeError
+from trailfold.search.views.indexes import Record, ViewIndexes
+from trailfold.search.views.letters import Letters
+from trailfold.search.views.mappings import wanted_fields
+from trailfold.search.views.notes import Kind, Listed, Notes
+from trailfold.search.views.publish import Publisher
+from trailfold.search.views.rake import Rake
+from trailfold.search.views.resolve import Resolver
+from trailfold.search.views.shape import View
+from trailfold.search.views.tables import RowIndex, Tables, find_tables, latest_fields, refresh_rows
+
+_SPLIT_INTO = 8
+
+_Built = dict[str, Joined | Fault]
+
+
+class _Look(NamedTuple):
+    revision: int
+    """Read before the tables were found and refreshed."""
+    tables: Tables
+
+
+class CatchUp:
+    def __init__(
+        self,
+        client: Client,
+        view: View,
+        notes: Notes,
+        letters: Letters,
+        pager: Pager,
+        must_stop: Callable[[], bool],
+        on_piece: Callable[[int, int], object],
+    ) -> None:
+        """`on_piece` gets the documents that a piece has finished, and the pieces that wait."""
+        self._client = client
+        self._view = view
+        self._notes = notes
+        self._letters = letters
+        self._pager = pager
+        self._must_stop = must_stop
+        self._on_piece = on_piece
+        self._indexes = ViewIndexes(client, view, notes, pager)
+        self._rake = Rake(view.settings.stop_words)
+        self._look = _Look(0, {})
+        self._looking = Lock()
+
+    def run(self, listed: list[Listed]) -> bool:
+        """False if the time ran out first."""
+        tables = self._announce() if listed else find_tables(self._client, self._view)
+        self._indexes.open(self._view.name)
+        self._fill_if_in_doubt(tables)
+        while True:
+            if refills := self._indexes.take_refills():
+                listed = listed + refills
+                self._announce()
+            if not listed:
+                return True
+            pieces = [e for e in listed if e.note.kind is Kind.PIECE and e.is_free]
+            others = [e for e in listed if e.note.kind is not Kind.PIECE or not e.is_free]
+            if others:
+                listed = pieces + self._resolver().resolve(others)
+            elif self._build_all(sorted(pieces, key=lambda entry: entry.note.since)):
+                listed = []
+            else:
+                return False
+            if listed and self._must_stop():
+                return False
+
+    def _announce(self) -> Tables:
+        def raise_revision(record: Record) -> None:
+            record.revision += 1
+
+        return self._look_at(self._indexes.update_record(raise_revision).revision).tables
+
+    def _look_at(self, revision: int) -> _Look:
+        with self._looking:
+            if revision > self._look.revision:
+                tables = find_tables(self._client, self._view)
+                refresh_rows(self._client, tables)
+                self._look = _Look(revision, tables)
+            return self._look
+
+    def _fill_if_in_doubt(self, tables: Tables) -> None:
+        """The view is new or changed, or rows have come or gone that no note tells of."""
+        view, record = self._view, self._indexes.read_record()
+        lineages = {table: rows.index.lineage for table, rows in tables.items()}
+        untold = [rows for rows in tables.values() if _was_not_told(view, rows)]
+
+        def register(mark: Mark) -> None:
+            mark.views[view.name] = view.digest
+
+        def enter(latest: Record) -> None:
+            latest.digest, latest.lineages = view.digest, lineages
+            latest.was_scattered |= view.is_scattered
+
+        if untold or record.digest != view.digest or record.lineages.items() - lineages.items():
+            with self._indexes.refilling():
+                for rows in untold:
+                    Tombstones(self._client, rows.name, rows.index.lineage).update_mark(register)
+                self._indexes.update_record(enter)
+        elif record.lineages != lineages:
+            self._indexes.update_record(lambda latest: latest.lineages.update(lineages))
+
+    def _resolver(self) -> Resolver:
+        pages = self._indexes.document_pages
+        tables = self._look.tables
+        return Resolver(self._view, tables, self._notes, self._pager, pages, self._must_stop)
+
+    def _build_all(self, pieces: list[Listed]) -> bool:
+        with ThreadPoolExecutor(self._client.connections) as pool:
+            work = partial(self._build, len(pieces))
+            return all(list(pool.map(work, range(len(pieces)), pieces)))
+
+    def _build(self, total: int, number: int, piece: Listed) -> bool:
+        if number and self._must_stop():
+            return False
+        if (note := self._notes.claim(piece.id)) is None:
+            return True
+        try:
+            left = self._settle(note.items)
+        except OutageError:
+            # A write may still land, so the piece stays under its lease.
+            raise
+        except Exception:
+            self._notes.release(piece.id, note.items)
+            raise
+        self._notes.release(piece.id, left)
+        self._on_piece(len(note.items) - len(left), total - number - 1)
+        return not left
+
+    def _settle(self, ids: list[str]) -> list[str]:
+        """Gives those that the time did not suffice for."""
+        waiting: list[tuple[list[str], _Built | None]] = [(ids, None)]
+        left: list[str] = []
+        has_advanced = False
+        while waiting and not (has_advanced and self._must_stop()):
+            ids, written = waiting.pop()
+            look = self._look
+            if (built := self._assemble(ids, look)) is None:
+                step = -(-len(ids) // _SPLIT_INTO)
+                waiting += [(ids[at : at + step], written) for at in range(0, len(ids), step)]
+                continue
+            if written is not None:
+                ids = [id_ for id_ in ids if built.get(id_) != written.get(id_)]
+            is_checked = written is not None
+            if ids:
+                built = {id_: built[id_] for id_ in ids if id_ in built}
+                left += (skipped := self._publish(ids, built, look))
+                if self._has_moved(look):
+                    waiting.append(([id_ for id_ in ids if id_ not in skipped], built))
+                else:
+                    is_checked = True
+            has_advanced = has_advanced or is_checked
+        return [*left, *(id_ for unsettled, _ in waiting for id_ in unsettled)]
+
+    def _assemble(self, ids: list[str], look: _Look) -> _Built | None:
+        """None if they are too large to be built together."""
+        try:
+            return Assembler(self._view, look.tables, self._pager, self._rake).documents(ids)
+        except TooLargeError as error:
+            return None if ids[1:] else {ids[0]: Fault(str(error))}
+
+    def _publish(self, ids: list[str], built: _Built, look: _Look) -> set[str]:
+        """Gives those that the time did not suffice for."""
+        wanted = wanted_fields(self._view, latest_fields(self._client, look.tables))
+        publisher = Publisher(self._client, self._view, self._indexes, self._must_stop)
+        publisher.publish(ids, built, wanted)
+        self._letters.settle(set(ids) - publisher.skipped, publisher.faults)
+        return publisher.skipped
+
+    def _has_moved(self, look: _Look) -> bool:
+        record = self._indexes.read_record()
+        if record.digest != self._view.digest:
+            raise TableError(
+                "another worker declares it otherwise", "Give all workers the same settings"
+            )
+        return self._look_at(record.revision).revision != look.revision
+
+
+def _was_not_told(view: View, rows: RowIndex) -> bool:
+    is_still_empty = rows.index.lineage and not rows.mark.table
+    return not is_still_empty and rows.mark.views.get(view.name) != view.digest

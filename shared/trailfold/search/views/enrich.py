@@ -1,0 +1,99 @@
+"""What is added to a joined document: the work of the user's function, and the `search` field."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
+from pkgutil import resolve_name
+from threading import Lock
+from typing import Any, TypeAlias
+
+from trailfold.changes.values import Value, as_text, decode_json, encode_json
+from trailfold.config.view import SEARCH_FIELD, ViewSettings
+from trailfold.errors import SettingsError
+
+Document: TypeAlias = dict[str, Any]
+
+# The user's code need not be safe for threads.
+_ONE_AT_A_TIME = Lock()
+
+
+class EnrichmentError(Exception):
+    """Its text may quote a value."""
+
+
+def enriched(body: bytes, view: ViewSettings) -> Document:
+    document: Document = decode_json(body)
+    if view.enrich:
+        with _ONE_AT_A_TIME:
+            document = _call(load_function(view.enrich, view.python_path), view.enrich, document)
+    if view.search:
+        texts = (text for path in view.search for text in _texts(document, path.split(".")))
+        document[SEARCH_FIELD] = list(dict.fromkeys(texts))
+    return document
+
+
+@cache
+def load_function(name: str, folder: str | None) -> Callable[[Document], object]:
+    """Once in a process. A class is made an instance of, and that is called."""
+    if folder and folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        found = resolve_name(name)
+        function: Callable[[Document], object] = found() if isinstance(found, type) else found
+    except (Exception, SystemExit) as error:
+        # Only these are sure to quote no secret.
+        is_about_names = isinstance(error, ImportError | AttributeError | SyntaxError)
+        detail = f": {error}" if is_about_names else ""
+        raise SettingsError(
+            f"`enrich`, {name}, cannot be set up ({type(error).__name__}{detail})",
+            "Check that it imports. Its module can lie beside the settings, or in `python_path`",
+        ) from None
+    if not callable(function):
+        raise SettingsError(f"`enrich`, {name}, cannot be called", "Name a function or a class")
+    return function
+
+
+def holders(value: Value, path: Sequence[str]) -> Iterator[Document]:
+    """The objects at a path, through any lists on the way."""
+    if type(value) is list:
+        for item in value:
+            yield from holders(item, path)
+    elif type(value) is dict:
+        yield from holders(_field(value, path[0]), path[1:]) if path else (value,)
+
+
+def _call(function: Callable[[Document], object], name: str, document: Document) -> Document:
+    try:
+        result = function(document)
+        # As the server will see it, and apart from anything that the function keeps.
+        result = decode_json(encode_json(document if result is None else result))
+    except (Exception, SystemExit) as error:
+        raise EnrichmentError(f"{name} raised {type(error).__name__}: {error}") from None
+    if not isinstance(result, dict):
+        raise EnrichmentError(f"{name} returned neither a dict nor None")
+    return result
+
+
+def _texts(document: Document, path: Sequence[str]) -> Iterable[str]:
+    texts = []
+    for holder in holders(document, path[:-1]):
+        value = _field(holder, path[-1])
+        if type(value) is str:
+            texts.append(value)
+        else:
+            texts += _leaves(value)
+    return texts
+
+
+def _leaves(value: Value) -> Iterator[str]:
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from (item,) if type(item) is str else _leaves(item)
+    elif value is not None:
+        yield as_text(value)
+
+
+def _field(holder: Document, name: str) -> Value:
+    if name in holder:
+        return holder[name]
+    return next((value for own, value in holder.items() if own.lower() == name.lower()), None)

@@ -1,0 +1,99 @@
+"""The row indexes of one view, as they can be searched at one moment."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from trailfold.config.patterns import matches_table
+from trailfold.errors import START_AFRESH, TableError
+from trailfold.search.client import Client
+from trailfold.search.fields import Field
+from trailfold.search.index import Index, find_index
+from trailfold.search.mappings import require_whole_source, takes_new_fields
+from trailfold.search.names import index_name
+from trailfold.search.pages import Query, refresh
+from trailfold.search.tombstones import Mark, read_marks
+from trailfold.search.views.links import Link, link_queries, searched_field
+from trailfold.search.views.shape import View, find_fields, plain_name
+
+
+@dataclass
+class RowIndex:
+    name: str
+    index: Index
+    mark: Mark
+
+    def queries(
+        self, columns: Sequence[str], links: Collection[Link]
+    ) -> Iterator[tuple[Query, list[Link]]]:
+        """For the rows whose columns give one of the links, and perhaps some others."""
+        fields = self.searched(columns)
+        return link_queries(fields, links) if len(fields) == len(columns) else iter(())
+
+    def searched(self, columns: Sequence[str]) -> list[tuple[str, Field]]:
+        """Without those that have only been NULL so far."""
+        fields = self.index.fields
+        searched = []
+        for name in find_fields(columns, fields):
+            if name in fields and (field := searched_field(name, fields[name])):
+                searched.append(field)
+            elif name in fields or not takes_new_fields(self.index.mapping):
+                raise TableError(
+                    f"it joins on {name}, which {self.name} does not index as a whole value",
+                    f"Map it as a keyword, a number or a date, or {START_AFRESH}",
+                )
+        return searched
+
+
+Tables = dict[str, RowIndex]
+"""By the view's name for the table. One that has had no change yet is absent."""
+
+
+def find_tables(client: Client, view: View) -> Tables:
+    found = {table: _candidates(client, table) for table in view.tables}
+    lineages = {name: i.lineage for indexes in found.values() for name, i in indexes.items()}
+    marks = read_marks(client, lineages)
+    tables = {}
+    for table, indexes in found.items():
+        own = index_name(plain_name(table))
+        names = [n for n in indexes if n == own or _holds(marks[n], table)]
+        if len(names) > 1:
+            raise TableError(
+                f"{table} can be {' or '.join(sorted(marks[name].table for name in names))}",
+                "Write the table's full name in the view",
+            )
+        for name in names:
+            require_whole_source(indexes[name])
+            tables[table] = RowIndex(name, indexes[name], marks[name])
+    return tables
+
+
+def refresh_rows(client: Client, tables: Tables) -> None:
+    if tables:
+        refresh(client, _paths(tables))
+
+
+def latest_fields(client: Client, tables: Tables) -> dict[str, dict[str, Field]]:
+    """By table. Read after the rows, they describe every value of those."""
+    described = client.request("GET", f"/{_paths(tables)}/_mapping") if tables else {}
+    by_path = {quote(name, safe=""): about["mappings"] for name, about in described.items()}
+    return {name: by_path[rows.index.path].get("properties", {}) for name, rows in tables.items()}
+
+
+def _paths(tables: Tables) -> str:
+    return ",".join(sorted({rows.index.path for rows in tables.values()}))
+
+
+def _holds(mark: Mark, table: str) -> bool:
+    return bool(mark.table) and matches_table(table, mark.table)
+
+
+def _candidates(client: Client, table: str) -> dict[str, Index]:
+    """As in all settings, a name need not have as many parts as the chunks give it."""
+    parts = plain_name(table).split(".")
+    own, *shorter = (index_name(".".join(parts[start:])) for start in range(len(parts)))
+    if index := find_index(client, quote(own, safe="")):
+        return {own: index}
+    paths = [f"*_{quote(own, safe='')}", *(quote(name, safe="") for name in shorter)]
+    described = client.request("GET", f"/{','.join(paths)}/_mapping", ignore_unavailable="true")
+    return {n: Index(quote(n, safe=""), about["mappings"]) for n, about in described.items()}
