@@ -33,6 +33,7 @@ bench: $(VENV)/.dev $(VENV)/spark/.ready
 	$(BIN)/python -m benchmarks.orders
 	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.formats
+	$(BIN)/python -m benchmarks.views
 	$(BIN)/python -m benchmarks.functions
 	$(BIN)/python -m benchmarks.merges
 	$(BIN)/python -m benchmarks.timer_memory

@@ -63,7 +63,7 @@ class Clinic:
         tables = self._tables
         visits: defaultdict[int, list[Row]] = defaultdict(list)
         for id_, visit in tables["visits"].items():
-            visits[visit["pet_id"]].append({"id": id_, "description": visit["description"]})
+            visits[visit["pet_id"]].append({"id": id_})
         pets: defaultdict[int, list[Row]] = defaultdict(list)
         for id_, pet in tables["pets"].items():
             kind = {"name": tables["types"][pet["type_id"]]["name"]}
@@ -73,6 +73,9 @@ class Clinic:
             str(id_): {c: owner[c] for c in ("id", "first_name", "last_name")} | {"pets": pets[id_]}
             for id_, owner in tables["owners"].items()
         }
+
+    def description(self, visit: int) -> str:
+        return self._tables["visits"][visit]["description"]
 
     def _owner(self) -> Row:
         return {

@@ -64,8 +64,9 @@ class Bench:
         for hit in helpers.scan(self._client, index=VIEW, size=5000):
             found = hit["_source"]
             for visit in (visit for pet in found["pets"] for visit in pet["visits"]):
-                if not all(phrase in visit["description"] for phrase in visit.pop("keywords")):
-                    raise RuntimeError(f"visit {visit['id']} has a keyword that is not its own")
+                text, phrases = clinic.description(visit["id"]), visit.pop("keywords")
+                if not phrases or not all(phrase in text for phrase in phrases):
+                    raise RuntimeError(f"visit {visit['id']} lacks its own keywords")
             del found["_trail"], found["search"]
             if found != expected.pop(hit["_id"], None):
                 raise RuntimeError(f"owner {hit['_id']} differs")

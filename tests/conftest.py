@@ -13,6 +13,7 @@ from tests.support.network import Authority
 from tests.support.oci_server import running_oci
 from tests.support.proxy import running_proxy
 from tests.support.site import Site
+from tests.support.workers import Workers
 from trailfold.local.opensearch import running_opensearch
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -93,6 +94,11 @@ def proxy(search, opensearch):
     with running_proxy(opensearch) as running:
         search.settings.opensearch.url = running.url
         yield running
+
+
+@pytest.fixture
+def workers(search, monkeypatch):
+    return Workers(search, monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,6 @@
 import pytest
 
-from tests.support.workers import Workers
 from trailfold.formats import limits
-
-
-@pytest.fixture
-def workers(search, monkeypatch):
-    return Workers(search, monkeypatch)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from trailfold.config.functions import SweepSettings
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.sweep import Sweep
-from trailfold.pipeline.worker import work_for_sweep, work_on
+from trailfold.pipeline.worker import work_for_sweep, work_on, work_on_views
 
 
 class Workers:
@@ -26,6 +26,8 @@ class Workers:
         return work_on(list(chunks), applier, Deadline(seconds), self.queue.append)
 
     def run(self, errand, seconds=300):
+        if errand.views:
+            return work_on_views(Applier(self.site.settings), Deadline(seconds), self.queue.append)
         if not errand.id:
             return self.announce(*errand.chunks(), seconds=seconds)
         applier = Applier(self.site.settings)

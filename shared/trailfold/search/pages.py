@@ -12,6 +12,7 @@ Hit: TypeAlias = dict[str, Any]
 Query: TypeAlias = dict[str, Any]
 
 EVERYTHING: Query = {"match_all": {}}
+WHOLE_SOURCE: Query = {"_source": True}
 FIRST_READ = 32
 
 _READ_GROWTH = 16
@@ -57,45 +58,42 @@ class Pager:
         self._sizes: dict[tuple[str, bool], int] = {}
 
     def pages(
-        self, indexes: str, query: Query, cursor: int = 0, *, source: object = True, **params: str
+        self,
+        indexes: str,
+        query: Query,
+        cursor: int = 0,
+        fetch: Query = WHOLE_SOURCE,
+        **params: str,
     ) -> Iterator[Page]:
-        """Choosing fields with `source` makes the server round their wide numbers."""
-        # Each shard counts for itself, so documents can share the number at which a page ends.
-        tied: list[Query] = []
-        kind = indexes, source is True
+        """`fetch` says what a hit holds. Choosing from the source rounds its wide numbers."""
+        kind, ties = (indexes, fetch is WHOLE_SOURCE), 0
         while True:
-            size = self._sizes.get(kind, FIRST_READ)
+            # Each shard counts for itself, so several can have the number at which a page ends.
+            size = ties + self._sizes.get(kind, FIRST_READ)
             onward = [query, {"range": {"_seq_no": {"gte": cursor}}}]
             body = {
-                "query": {"bool": {"filter": onward, "must_not": tied}}
-                if cursor or tied
-                else query,
-                "size": size,
+                "query": {"bool": {"filter": onward}} if cursor else query,
+                "size": min(size, _MAX_HITS),
                 "sort": "_seq_no",
-                "_source": source,
                 "track_total_hits": False,
+                **fetch,
             }
             reply = self._client.request(
                 "POST", f"/{indexes}/_search", body, preference="_primary", **params
             )
             hits = require_all_shards(reply, indexes)["hits"]["hits"]
-            if len(hits) < size:
+            if len(hits) < min(size, _MAX_HITS):
                 yield Page(hits, None)
                 return
             sample = hits[:: max(1, size // FIRST_READ)]
             self._sizes[kind] = min(next_read(size, sample), _MAX_HITS)
-            [last] = hits[-1]["sort"]
-            at_end = [_only(hit) for hit in hits if hit["sort"][0] == last]
-            tied, cursor = (tied if last == cursor else []) + at_end, last
+            [cursor] = hits[-1]["sort"]
+            ties = sum(hit["sort"][0] == cursor for hit in hits)
             yield Page(hits, cursor)
 
-    def hits(
-        self, indexes: str, query: Query, *, source: object = True, **params: str
-    ) -> Iterator[Hit]:
-        for page in self.pages(indexes, query, 0, source=source, **params):
+    def count(self, index: str) -> int:
+        return int(self._client.request("POST", f"/{index}/_count")["count"])
+
+    def hits(self, indexes: str, query: Query, fetch: Query, **params: str) -> Iterator[Hit]:
+        for page in self.pages(indexes, query, 0, fetch, **params):
             yield from page.hits
-
-
-def _only(hit: Hit) -> Query:
-    names = [name for name in ("_index", "_id", "_routing") if name in hit]
-    return {"bool": {"filter": [{"term": {name: hit[name]}} for name in names]}}

@@ -47,6 +47,9 @@ class Watch(Protocol):
     def noting(self, index: Index) -> AbstractContextManager["Noting"]:
         """For the length of one swap."""
 
+    def finish(self) -> None:
+        """After the batch's last write."""
+
 
 class Noting(Protocol):
     def see(self, key: str, before: Image, after: Image) -> None:
@@ -130,6 +133,8 @@ class _BatchWriter:
             after = self._tombstones.read_mark()
         if after.views.items() - self._views.items():
             self._tombstones.update_mark(self._drop_untold_views)
+        if self._watch:
+            self._watch.finish()
         return list(self._letters.values())
 
     def _drop_untold_views(self, mark: Mark) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
+from itertools import compress
 from typing import Any, NamedTuple
 
 from msgspec import Raw
@@ -86,9 +87,16 @@ class Assembler:
                 fields.update(*(hit["_source"] for hit in hits))
                 used = {*node.copied(fields).values(), *find_fields(node.columns(), fields)}
                 used.update(map(field_name, table.mark.key))
-                page = [{name: hit["_source"].get(name) for name in used} for hit in hits]
-                own = zip(hits, page, links_of(page, find_fields(node.on, fields)), strict=True)
-                kept = {h["_id"]: row for h, row, link in own if not node.on or link in wanted}
+                page = {hit["_id"]: hit["_source"] for hit in hits}
+                # Most of a wide row is of no use, and would only take memory.
+                for name in fields - used:
+                    for row in page.values():
+                        row.pop(name, None)
+                kept = page
+                if node.on:
+                    own = links_of(page.values(), find_fields(node.on, fields))
+                    if not wanted.issuperset(own):
+                        kept = dict(compress(page.items(), map(wanted.__contains__, own)))
                 found |= kept
                 size += len(encode_json(kept))
                 if len(found) > MAX_ROWS or size > MAX_BYTES:

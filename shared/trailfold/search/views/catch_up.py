@@ -128,7 +128,8 @@ class CatchUp:
         return Resolver(self._view, tables, self._notes, self._pager, pages, self._must_stop)
 
     def _build_all(self, pieces: list[Listed]) -> bool:
-        with ThreadPoolExecutor(self._client.connections) as pool:
+        # One more than the requests in flight, since one is always joining or encoding.
+        with ThreadPoolExecutor(self._client.connections + 1) as pool:
             work = partial(self._build, len(pieces))
             return all(list(pool.map(work, range(len(pieces)), pieces)))
 

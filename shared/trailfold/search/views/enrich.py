@@ -1,7 +1,7 @@
 """What is added to a joined document: the work of the user's function, and the `search` field."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pkgutil import resolve_name
 from threading import Lock
@@ -27,8 +27,8 @@ def enriched(body: bytes, view: ViewSettings) -> Document:
         with _ONE_AT_A_TIME:
             document = _call(load_function(view.enrich, view.python_path), view.enrich, document)
     if view.search:
-        texts = (text for path in view.search for text in _texts(document, path.split(".")))
-        document[SEARCH_FIELD] = list(dict.fromkeys(texts))
+        values = [value for path in view.search for value in values_at(document, path.split("."))]
+        document[SEARCH_FIELD] = list(dict.fromkeys(_texts(values)))
     return document
 
 
@@ -53,13 +53,19 @@ def load_function(name: str, folder: str | None) -> Callable[[Document], object]
     return function
 
 
-def holders(value: Value, path: Sequence[str]) -> Iterator[Document]:
-    """The objects at a path, through any lists on the way."""
-    if type(value) is list:
-        for item in value:
-            yield from holders(item, path)
-    elif type(value) is dict:
-        yield from holders(_field(value, path[0]), path[1:]) if path else (value,)
+def values_at(document: Document, path: Sequence[str]) -> list[Value]:
+    """Through any lists on the way, and at the end. Names match in any letter case."""
+    values: list[Value] = [document]
+    for name in path:
+        holders, values = values, []
+        for holder in holders:
+            if type(holder) is dict:
+                value = holder[name] if name in holder else _in_any_case(holder, name)
+                if type(value) is list:
+                    values += value
+                elif value is not None:
+                    values.append(value)
+    return values
 
 
 def _call(function: Callable[[Document], object], name: str, document: Document) -> Document:
@@ -74,26 +80,17 @@ def _call(function: Callable[[Document], object], name: str, document: Document)
     return result
 
 
-def _texts(document: Document, path: Sequence[str]) -> Iterable[str]:
+def _texts(values: Iterable[Value]) -> list[str]:
     texts = []
-    for holder in holders(document, path[:-1]):
-        value = _field(holder, path[-1])
+    for value in values:
         if type(value) is str:
             texts.append(value)
-        else:
-            texts += _leaves(value)
+        elif isinstance(value, list | dict):
+            texts += _texts(value.values() if isinstance(value, dict) else value)
+        elif value is not None:
+            texts.append(as_text(value))
     return texts
 
 
-def _leaves(value: Value) -> Iterator[str]:
-    if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from (item,) if type(item) is str else _leaves(item)
-    elif value is not None:
-        yield as_text(value)
-
-
-def _field(holder: Document, name: str) -> Value:
-    if name in holder:
-        return holder[name]
+def _in_any_case(holder: Document, name: str) -> Value:
     return next((value for own, value in holder.items() if own.lower() == name.lower()), None)

@@ -13,7 +13,7 @@ from trailfold.search.client import Client, RefusedError
 from trailfold.search.index import Index, open_index, read_index
 from trailfold.search.mappings import extend_mapping, require_whole_source
 from trailfold.search.names import TRAIL_FIELD, is_index_name
-from trailfold.search.pages import EVERYTHING, Hit, Page, Pager, refresh
+from trailfold.search.pages import EVERYTHING, WHOLE_SOURCE, Hit, Page, Pager, refresh
 from trailfold.search.swap import update_record
 from trailfold.search.views.mappings import (
     Fields,
@@ -29,6 +29,7 @@ MAX_INDEXES = 500
 
 # The server takes 4 KiB in a request's first line.
 _MAX_PATH_CHARACTERS = 3000
+_TRAIL_ONLY = {"_source": [TRAIL_FIELD]}
 _DELETE_IT = "Correct it, or delete the index, which is then filled again"
 
 
@@ -73,6 +74,7 @@ class ViewIndexes:
         with self._notes.holding() as held:
             held.add(whole_view(self._view.name))
             yield
+        self._notes.set_free()
         self._refills += (as_listed(id_, note) for id_, note in held.notes.items())
 
     def take_refills(self) -> list[Listed]:
@@ -109,17 +111,15 @@ class ViewIndexes:
 
     def copies(self, ids: list[str], record: Record) -> Iterator[Hit]:
         """In any of the indexes, under any routing."""
-        source = self._view.settings.write == "merge" or [TRAIL_FIELD]
+        fetch = WHOLE_SOURCE if self._view.settings.write == "merge" else _TRAIL_ONLY
         for paths in self._refreshed(record):
             query = {"ids": {"values": ids}}
-            yield from self._pager.hits(paths, query, source=source, ignore_unavailable="true")
+            yield from self._pager.hits(paths, query, fetch, ignore_unavailable="true")
 
     def document_pages(self, cursor: int) -> Iterator[Page]:
         """Of all the indexes, with one cursor for them all."""
         scans = [
-            self._pager.pages(
-                p, EVERYTHING, cursor, source=[TRAIL_FIELD], ignore_unavailable="true"
-            )
+            self._pager.pages(p, EVERYTHING, cursor, _TRAIL_ONLY, ignore_unavailable="true")
             for p in self._refreshed(self.read_record())
         ]
         cursors = dict.fromkeys(range(len(scans)), cursor)

@@ -10,7 +10,7 @@ from trailfold.search.fields import TEXT, Field
 from trailfold.search.fit import choose_fitter
 from trailfold.search.mappings import TRAIL_MAPPING, takes_new_fields, users_template
 from trailfold.search.names import TRAIL_FIELD
-from trailfold.search.views.enrich import Document, holders
+from trailfold.search.views.enrich import Document, values_at
 from trailfold.search.views.shape import Node, View
 
 Fields = dict[str, Field]
@@ -98,8 +98,8 @@ def own_choices(mapped: Fields, wanted: Fields, path: Path = ()) -> Iterator[tup
 
 def fit(document: Document, path: Path, field: Field) -> None:
     """In place. Raises MisfitError where the server would coerce a value in silence."""
-    for holder in holders(document, path[:-1]):
-        value = holder.get(path[-1])
+    for holder in values_at(document, path[:-1]):
+        value = holder.get(path[-1]) if isinstance(holder, dict) else None
         items = value if isinstance(value, list) else [value]
         values = [item for item in items if item is not None and not isinstance(item, dict)]
         if values and len(values) == len(items) and (fitter := choose_fitter(field, values)):

@@ -5,8 +5,9 @@ may do its work early, but only the holder removes it before the lease has ended
 """
 
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -36,6 +37,8 @@ class Kind(StrEnum):
     """Links of changed rows at `path`, which lead up to documents."""
     ROOTS = "roots"
     """Ids of documents."""
+    GONE = "gone"
+    """Ids of documents whose root was deleted, which no scan of the rows can find."""
     PIECE = "piece"
     """As many ids as are built together."""
     ALL_ROWS = "all rows"
@@ -47,6 +50,8 @@ class Note(msgspec.Struct, kw_only=True):
     view: str
     kind: Kind
     items: list[str] = []
+    count: int = 0
+    """Of its items, for a listing that leaves them out."""
     path: str = ""
     digest: str = ""
     """That of the view to which `path` and the links belong."""
@@ -87,12 +92,12 @@ def split(note: Note, items: Iterable[str], most: int = _NOTE_CHARACTERS) -> Ite
     own, characters = list[str](), 0
     for item in items:
         if own and (len(own) >= most or characters > _NOTE_CHARACTERS):
-            yield msgspec.structs.replace(note, items=own)
+            yield msgspec.structs.replace(note, items=own, count=len(own))
             own, characters = [], 0
         own.append(item)
         characters += len(item) + len('"",')
     if own:
-        yield msgspec.structs.replace(note, items=own)
+        yield msgspec.structs.replace(note, items=own, count=len(own))
 
 
 class Notes:
@@ -103,6 +108,7 @@ class Notes:
         self._lease = lease
         self._holder = uuid4().hex
         self._path = ""
+        self._landed: deque[tuple[str, Note]] = deque()
 
     @property
     def path(self) -> str:
@@ -116,7 +122,11 @@ class Notes:
         since such a write may still land."""
         held = Held(self)
         yield held
-        self._put({id_: self._lease.off(note) for id_, note in held.notes.items()})
+        self._landed.extend(held.notes.items())
+
+    def set_free(self) -> None:
+        """The notes whose writes have ended. Any other write of a note takes them along."""
+        self._put({})
 
     def hold(self, notes: Iterable[Note]) -> dict[str, Note]:
         return self._put({uuid4().hex: self._lease.on(note, self._holder) for note in notes})
@@ -130,8 +140,8 @@ class Notes:
         wanted: list[Query] = [{"terms": {"view": views}}]
         if only_own:
             wanted.append({"terms": {"chunks": self._lease.chunks}})
-        source = {"excludes": ["items", "chunks"]}
-        hits = Pager(self._client).hits(self.path, {"bool": {"filter": wanted}}, source=source)
+        fetch = {"_source": {"excludes": ["items", "chunks"]}}
+        hits = Pager(self._client).hits(self.path, {"bool": {"filter": wanted}}, fetch)
         found = {hit["_id"]: _decoded(hit["_source"]) for hit in hits}
         now = time.time()
         return [Listed(id_, note, note.until < now) for id_, note in found.items()]
@@ -175,14 +185,20 @@ class Notes:
         def revise(_: str, source: dict[str, Any] | None) -> bytes | None:
             if not source or source["holder"] != self._holder:
                 return None
-            rest = msgspec.structs.replace(_decoded(source), items=left)
+            rest = msgspec.structs.replace(_decoded(source), items=left, count=len(left))
             return encode_json(self._lease.off(rest)) if left else DELETE
 
         swap_own(self._client, self.path, [id_], revise)
 
     def _put(self, notes: dict[str, Note]) -> dict[str, Note]:
         action = b'{"index":{"_id":"%b"}}\n%b\n'
-        self._bulk([action % (id_.encode(), encode_json(note)) for id_, note in notes.items()])
+        sent = dict(notes)
+        # Other threads take from it too.
+        with suppress(IndexError):
+            while True:
+                id_, note = self._landed.popleft()
+                sent[id_] = self._lease.off(note)
+        self._bulk([action % (id_.encode(), encode_json(note)) for id_, note in sent.items()])
         return notes
 
     def _bulk(self, actions: list[bytes]) -> None:

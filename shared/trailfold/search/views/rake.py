@@ -1,7 +1,9 @@
 """Rapid Automatic Keyword Extraction (Rose, Engel, Cramer and Cowley, 2010)."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 
 ENGLISH_STOP_WORDS = """
 a about above across after again against all almost along already also although always am among an
@@ -23,7 +25,7 @@ yourself
 # Python's \w leaves out the combining marks, in which many scripts write their vowels.
 _LETTER = r"[\w\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0e4e]"
 # A word, or else a mark that ends a phrase. A line break is one.
-_TOKEN = re.compile(rf"({_LETTER}+(?:(?:['-]|(?<=\d)[.,](?=\d)){_LETTER}+)*)|[\S\n]")
+_TOKEN = re.compile(rf" *+(?:({_LETTER}++(?:['-]{_LETTER}++|[.,](?<=\d.)\d++)*+)|[\S\n]|$)")
 
 
 class Rake:
@@ -46,15 +48,16 @@ class Rake:
             if not phrase:
                 phrases.append(phrase)
             phrase.append(word)
-        if len(phrases) < 2:
-            return [" ".join(only) for only in phrases]
+        words = list(chain.from_iterable(phrases))
+        # Where no word comes twice, as in most short texts, the longer phrase scores higher.
+        if len(set(words)) == len(words):
+            return list(map(" ".join, sorted(phrases, key=len, reverse=True)))
 
-        degree: dict[str, int] = {}
-        frequency: dict[str, int] = {}
+        degree: Counter[str] = Counter()
         for phrase in phrases:
             for word in phrase:
-                degree[word] = degree.get(word, 0) + len(phrase)
-                frequency[word] = frequency.get(word, 0) + 1
+                degree[word] += len(phrase)
+        frequency = Counter(words)
         scores = {" ".join(p): sum([degree[word] / frequency[word] for word in p]) for p in phrases}
         return sorted(scores, key=scores.__getitem__, reverse=True)
 

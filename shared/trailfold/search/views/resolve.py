@@ -9,18 +9,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from trailfold.search.names import TRAIL_FIELD, field_name
-from trailfold.search.pages import EVERYTHING, Hit, Page, Pager, Query
+from trailfold.search.names import TRAIL_FIELD
+from trailfold.search.pages import EVERYTHING, WHOLE_SOURCE, Hit, Page, Pager, Query
 from trailfold.search.views.links import Link, is_integer, links_of
 from trailfold.search.views.notes import Kind, Listed, Note, Notes, split, whole_view
 from trailfold.search.views.shape import Node, View, find_fields
 from trailfold.search.views.tables import Tables
 
 PIECE_DOCUMENTS = 2000
+_SMALL_PIECE = 500
+_FEW_PIECES = 6
 
 # What is collected is stored as notes once it takes about this much memory.
 _LOT_BYTES = 48 * 1024 * 1024
 _ITEM_BYTES = 90
+_FEW_ITEMS = 50_000
+_ITEMS_PER_ROOT = 2
 
 
 class Resolver:
@@ -51,16 +55,16 @@ class Resolver:
     def resolve(self, waiting: list[Listed]) -> list[Listed]:
         """Gives the notes that wait after one lot of these."""
         self._since = min(entry.note.since for entry in waiting)
-        is_whole = any(e.note.kind is Kind.ALL_ROWS and not e.note.cursor for e in waiting)
-        # A scan of every root that starts now reaches all that a link could lead to.
-        lot = [e for e in waiting if is_whole and e.note.kind is Kind.LINKS]
-        rest = [e for e in waiting if not (is_whole and e.note.kind is Kind.LINKS)]
-        rest.sort(key=lambda entry: entry.note.kind is not Kind.ALL_ROWS)
         scans: dict[tuple[str, int, str], Note] = {}
+        lot: list[Listed] = []
+        rest = waiting
+        if self._is_worth_a_scan(waiting):
+            # A scan of every root that starts now reaches all that these could lead to.
+            scans[Kind.ALL_ROWS, 0, ""] = Note(view=self._view.name, kind=Kind.ALL_ROWS)
+            lot = [entry for entry in waiting if self._is_within_a_scan(entry.note)]
+            rest = [entry for entry in waiting if not self._is_within_a_scan(entry.note)]
         for entry, note in self._notes.read(rest):
             lot.append(entry)
-            # Whoever removed a scan may have begun it before those links were noted.
-            note = note or (entry.note if entry.note.kind is Kind.ALL_ROWS and lot[1:] else None)
             for scan in self._take(note) if note else ():
                 scans[scan.kind, scan.cursor, entry.id if scan.items else ""] = scan
             if self._bytes > _LOT_BYTES // 2:
@@ -75,6 +79,20 @@ class Resolver:
         self._notes.remove(lot)
         taken = {entry.id for entry in lot}
         return self._posted + [entry for entry in waiting if entry.id not in taken]
+
+    def _is_within_a_scan(self, note: Note) -> bool:
+        is_current = note.kind is Kind.LINKS and note.digest == self._view.digest
+        return is_current or note.kind in (Kind.ROOTS, Kind.ALL_ROWS)
+
+    def _is_worth_a_scan(self, waiting: list[Listed]) -> bool:
+        """As after a load, when following each link would cost more, to reach nearly every root."""
+        if any(entry.note.kind is Kind.ALL_ROWS and not entry.note.cursor for entry in waiting):
+            return True
+        count = sum(entry.note.count for entry in waiting if self._is_within_a_scan(entry.note))
+        roots = self._tables.get(self._view.root.table)
+        if roots is None or count < _FEW_ITEMS:
+            return False
+        return count >= _ITEMS_PER_ROOT * self._pager.count(roots.index.path)
 
     def _take(self, note: Note) -> list[Note]:
         """Gives the scans that it asks for."""
@@ -100,8 +118,7 @@ class Resolver:
             return
         rows = self._tables[parent.table]
         fields = find_fields(node.parent_on, rows.index.fields)
-        is_key = fields == list(map(field_name, rows.mark.key)) and not rows.mark.id_form
-        if parent.parent is None and is_key:
+        if parent.parent is None and fields == rows.id_fields():
             self._add("", ids := set(filter(is_integer, links)))
             links -= ids
         note = Note(view=self._view.name, kind=Kind.LINKS, path=node.path, cursor=cursor)
@@ -112,14 +129,24 @@ class Resolver:
         """Collect the next step up from each row that the query finds."""
         if (rows := self._tables.get(node.table)) is None:
             return
-        pages = self._pager.pages(rows.index.path, query, note.cursor, source=bool(node.parent))
+        fields = find_fields(node.on, rows.index.fields) if node.parent else rows.id_fields()
+        # Far cheaper to read than the source, but only an integer comes back as it was written.
+        is_in_columns = bool(fields) and all(map(rows.has_integer_column, fields))
+        if is_in_columns:
+            fetch: Query = {"stored_fields": "_none_", "docvalue_fields": fields}
+        else:
+            fetch = WHOLE_SOURCE if node.parent else {"_source": False}
+        pages = self._pager.pages(rows.index.path, query, note.cursor, fetch)
         for hits in self._until_stopped(pages, note):
-            if node.parent is None:
-                self._add("", (hit["_id"] for hit in hits))
-                continue
-            images = [hit["_source"] for hit in hits]
-            fields = find_fields(node.on, set(rows.index.fields).union(*images))
-            self._add(node.path, (link for link in links_of(images, fields) if link is not None))
+            if is_in_columns:
+                images = [{f: own[0] for f, own in hit.get("fields", {}).items()} for hit in hits]
+                found = links_of(images, fields)
+            elif node.parent:
+                images = [hit["_source"] for hit in hits]
+                found = links_of(images, find_fields(node.on, {*rows.index.fields}.union(*images)))
+            else:
+                found = [hit["_id"] for hit in hits]
+            self._add(node.path, (item for item in found if item is not None))
 
     def _until_stopped(self, pages: Iterable[Page], note: Note) -> Iterator[list[Hit]]:
         """Leaves a note of where to go on. A call always gets at least one page further."""
@@ -148,10 +175,16 @@ class Resolver:
         self._found, self._bytes = defaultdict(set), 0
         # Neighbours by key are mostly neighbours on disk, and so are their children.
         ids = sorted(sorted(found.pop("", ())), key=len)
-        self._post(list(split(Note(view=view.name, kind=Kind.PIECE), ids, PIECE_DOCUMENTS)))
+        self._post(list(split(Note(view=view.name, kind=Kind.PIECE), ids, _piece_size(len(ids)))))
         for path, links in found.items():
             note = Note(view=view.name, kind=Kind.LINKS, path=path, digest=view.digest)
             self._post(list(split(note, links)))
 
     def _post(self, notes: Sequence[Note]) -> None:
         self._posted += self._notes.post(replace(note, since=self._since) for note in notes)
+
+
+def _piece_size(documents: int) -> int:
+    """Even, and small enough that one piece can be joined while another waits for the server."""
+    pieces = max(-(-documents // PIECE_DOCUMENTS), min(_FEW_PIECES, documents // _SMALL_PIECE), 1)
+    return -(-documents // pieces)

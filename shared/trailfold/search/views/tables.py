@@ -8,9 +8,10 @@ from trailfold.config.patterns import matches_table
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.search.client import Client
 from trailfold.search.fields import Field
+from trailfold.search.fit import INTEGER_RANGES
 from trailfold.search.index import Index, find_index
 from trailfold.search.mappings import require_whole_source, takes_new_fields
-from trailfold.search.names import index_name
+from trailfold.search.names import field_name, index_name
 from trailfold.search.pages import Query, refresh
 from trailfold.search.tombstones import Mark, read_marks
 from trailfold.search.views.links import Link, link_queries, searched_field
@@ -22,6 +23,15 @@ class RowIndex:
     name: str
     index: Index
     mark: Mark
+
+    def id_fields(self) -> list[str]:
+        """The key, if it is one column whose integers are their rows' ids as they stand."""
+        is_plain = len(self.mark.key) == 1 and not self.mark.id_form
+        return [field_name(self.mark.key[0])] if is_plain else []
+
+    def has_integer_column(self, name: str) -> bool:
+        field = self.index.fields.get(name, {})
+        return field.keys() == {"type"} and field["type"] in INTEGER_RANGES
 
     def queries(
         self, columns: Sequence[str], links: Collection[Link]

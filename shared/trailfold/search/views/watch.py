@@ -41,6 +41,9 @@ class TableWatch:
         with self._notes.holding() as held:
             yield _Noting(self._places, self._fields | index.fields.keys(), held, self._stir)
 
+    def finish(self) -> None:
+        self._notes.set_free()
+
 
 def lacking_columns(view: View, batch: Batch) -> list[str]:
     """Those that may be misspelt. Only an insert shows every column."""
@@ -92,11 +95,14 @@ def _notes(view: View, node: Node, writes: list[Write], fields: set[str]) -> Ite
     used = fields if node.takes_the_rest else find_fields(node.columns(), fields)
     telling = [write for write in writes if _differ(write[1], write[2], used)]
     if node.parent is None:
-        return split(Note(view=view.name, kind=Kind.ROOTS), [key for key, _, _ in telling])
+        yield from split(Note(view=view.name, kind=Kind.ROOTS), [k for k, _, a in telling if a])
+        yield from split(Note(view=view.name, kind=Kind.GONE), [k for k, _, a in telling if not a])
+        return
     # Where the row was, and where it will be.
     images = [image for _, *both in telling for image in both if image]
     links = {link for link in links_of(images, find_fields(node.on, fields)) if link is not None}
-    return split(Note(view=view.name, kind=Kind.LINKS, path=node.path, digest=view.digest), links)
+    note = Note(view=view.name, kind=Kind.LINKS, path=node.path, digest=view.digest)
+    yield from split(note, links)
 
 
 def _differ(before: Image, after: Image, fields: Collection[str]) -> bool:

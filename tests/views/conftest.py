@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.views import SiteView
+
+
+@pytest.fixture
+def view(search):
+    return SiteView(search)
