@@ -406,6 +406,7 @@ Resources:
               - Effect: Allow
                 Action: s3:DeleteObject
                 Resource:
+                  - !Sub ${StateBucket.Arn}/dead-letters/@views/*
                   - !Sub ${StateBucket.Arn}/receipts/*
                   - !Sub ${StateBucket.Arn}/timer/v1/doctor-*
               - !If

@@ -75,7 +75,7 @@ class Clinic:
         }
 
     def description(self, visit: int) -> str:
-        return self._tables["visits"][visit]["description"]
+        return str(self._tables["visits"][visit]["description"])
 
     def _owner(self) -> Row:
         return {

@@ -26,7 +26,8 @@ class Product(NamedTuple):
     extras: tuple[str, ...]
     folders: dict[str, str]
     """By processor, under dist/. Lambda and Docker each have their own names for them."""
-    handlers: tuple[str, ...] = ()
+    has_handlers: bool = False
+    """All of functions/, as Lambda gets it, with any module that the user has put there."""
     left_out: tuple[str, ...] = ()
     base: str | None = None
     """The product that this one goes on top of. It then holds only the libraries that it adds."""
@@ -42,7 +43,7 @@ PRODUCTS = {
     "image": Product(
         extras=("oci", "aidp", "bigquery"),
         folders={"aarch64": "image/arm64", "x86_64": "image/amd64"},
-        handlers=("oci_image.py",),
+        has_handlers=True,
     ),
     "image-jdbc": Product(
         extras=("jdbc",),
@@ -78,13 +79,13 @@ def unpacked_megabytes(folder: Path) -> float:
 
 
 def _copy_code(product: Product, folder: Path) -> None:
-    package = folder / "trailfold"
-    shutil.rmtree(package, ignore_errors=True)
-    shutil.copytree(
-        PROJECT / "shared" / "trailfold", package, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    handlers = [Path(shutil.copy(PROJECT / "functions" / h, folder)) for h in product.handlers]
-    _compile(folder, package, *handlers)
+    copies = {folder / "trailfold": PROJECT / "shared" / "trailfold"}
+    if product.has_handlers:
+        copies[folder / "handlers"] = PROJECT / "functions"
+    for copy, source in copies.items():
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(source, copy, ignore=shutil.ignore_patterns("__pycache__"))
+    _compile(folder, *copies)
 
 
 def _requirements(product: Product) -> set[str]:

@@ -22,6 +22,7 @@ from tests.support.records import insert
 from tests.support.writers import FORMATS
 from trailfold.local.file_writer import json_chunk, shop_chunks
 from trailfold.local.shop import TABLES, Shop
+from trailfold.local.shop_view import VIEW, VIEW_QUERY, VIEW_SETTINGS
 from trailfold.storage.oci import OciStorage
 
 ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
@@ -110,13 +111,19 @@ def assert_equal_to_source(both, shop, state):
     both.merge()
     for name in TABLES:
         both.assert_holds(*shop.rows(name), table=f"{both.schema}.{name}")
+    documents = both.documents(table=f"{both.schema}-customers")
+    for document in documents.values():
+        del document["search"]
+    assert documents == shop.documents(VIEW_QUERY)
 
 
 def settings_text(both):
+    view = VIEW_SETTINGS.replace(VIEW, f"{both.schema.lower()}-{VIEW}")
     return f"""
         warehouse = {{ path = "{both.settings.warehouse.path}", merged_by = "command" }}
         functions.part_bytes = 500_000
         sweep = {{ grace_seconds = 0, retry_seconds = 0, max_listed = 20 }}
+        {view.replace('"SHOP.', f'"{both.schema}.SHOP.')}
     """
 
 

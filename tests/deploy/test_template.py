@@ -138,10 +138,20 @@ class Account:
             self.tick()
 
     def stage_for_spark(self):
-        settings = f'opensearch.url = "{self.site.url}"\n[warehouse.spark]'
+        self.configure("[warehouse.spark]")
+        self.apply(self.upload("for-spark", [insert(90, 90, A=90)]))
+
+    def mend_a_views_dead_letter(self):
+        view = f'table = "{self.site.table}"\nmappings.properties.A.type = "byte"'
+        self.configure(f"[views.{self.site.index}-view]\n{view}")
+        self.tick()
+        for pos, value in ((100, 1000), (101, 1)):
+            self.apply(self.upload(f"for-view-{pos}", [insert(pos, 100, A=value)]))
+
+    def configure(self, text):
+        settings = f'opensearch.url = "{self.site.url}"\n{text}'
         self.s3.put_object(Bucket=self.chunks, Key="trailfold.toml", Body=settings)
         warm_applier.cache_clear()
-        self.apply(self.upload("for-spark", [insert(90, 90, A=90)]))
 
 
 @pytest.fixture(params=[{}, {"OpenSearchDomainArn": DOMAIN}], ids=["password", "role"])
@@ -168,6 +178,7 @@ def test_the_roles_allow_every_call_and_nothing_else(account, proxy, capsys):
         account.tick()
     account.merge_after_a_lost_outcome()
     account.stage_for_spark()
+    account.mend_a_views_dead_letter()
     if stack.environment()["TRAILFOLD_OPENSEARCH_SIGV4_REGION"]:
         assert all("/eu-west-1/es/" in call.headers["Authorization"] for call in proxy.calls)
         methods = {(f"es:ESHttp{c.method.title()}", DOMAIN + c.path) for c in proxy.calls}

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.records import delete, insert, truncate, update
 from trailfold.pipeline.apply import Applier
-from trailfold.search import scan, swap
+from trailfold.search import pages, scan
 
 
 def another_worker(search, *records):
@@ -134,7 +134,7 @@ def test_requests_are_sized_in_bytes(search, proxy):
 
 
 def test_large_documents_are_read_a_few_at_a_time(search, proxy, monkeypatch):
-    monkeypatch.setattr(swap, "_READ_BYTES", 10_000)
+    monkeypatch.setattr(pages, "_READ_BYTES", 10_000)
     search.deliver([insert(n, n, A="x" * 2000) for n in range(1, 41)])
     search.deliver([update(100 + n, n, B=n) for n in range(1, 41)])
     reads = [len(json.loads(call.body)["ids"]) for call in proxy.sent(f"{search.index}/_mget")]

@@ -15,6 +15,7 @@ from trailfold.doctor.warehouse import check_warehouse
 from trailfold.errors import TrailfoldError, needing_extra
 from trailfold.pipeline.apply import require_a_target
 from trailfold.pipeline.errands import Errand
+from trailfold.search.views.shape import View, declared_views
 
 
 def examine(
@@ -22,17 +23,20 @@ def examine(
 ) -> Iterator[Finding]:
     try:
         require_a_target(settings := load())
+        views = declared_views(settings)
     except TrailfoldError as error:
         yield fault("settings", error)
         return
     yield Finding("ok", "settings", "they are valid")
     if not only_warehouse:
-        yield from _check_all(settings, paths)
+        yield from _check_all(settings, views, paths)
     elif settings.warehouse.wants_stage():
         yield from check_warehouse(settings, _named_tables(settings))
 
 
-def _check_all(settings: Settings, paths: Sequence[str]) -> Iterator[Finding]:
+def _check_all(
+    settings: Settings, views: Sequence[View], paths: Sequence[str]
+) -> Iterator[Finding]:
     batches: list[Batch] = []
     for path in dict.fromkeys([*paths, *(f"{at.rstrip('/')}/" for at in settings.sweep.paths)]):
         yield from check_chunks(path, settings, batches)
@@ -45,7 +49,7 @@ def _check_all(settings: Settings, paths: Sequence[str]) -> Iterator[Finding]:
         yield Finding("FAIL" if settings.functions.hand_off else "note", "chunks", text)
     yield from check_state(settings)
     if settings.opensearch.url:
-        yield from check_cluster(settings.opensearch, tables, batches)
+        yield from check_cluster(settings.opensearch, tables, views, batches)
     if settings.warehouse.wants_stage():
         yield from check_warehouse(settings, tables)
     if settings.functions.hand_off:
@@ -55,7 +59,8 @@ def _check_all(settings: Settings, paths: Sequence[str]) -> Iterator[Finding]:
 
 
 def _named_tables(settings: Settings) -> set[str]:
-    named = (name.replace('"', "") for name in (*settings.tables, *settings.include))
+    viewed = (part.table for view in settings.views.values() for part in view.parts())
+    named = (name.replace('"', "") for name in (*settings.tables, *settings.include, *viewed))
     spelt = {name for name in named if "." in name and not has_wildcard(name)}
     targets = ((name, settings.table(name).target) for name in spelt if settings.selects(name))
     return {renamed_table(target, name) if target else name for name, target in targets}

@@ -11,43 +11,58 @@ from msgspec.structs import replace
 from trailfold.changes.batch import Batch
 from trailfold.config.search import SearchSettings
 from trailfold.doctor.finding import Finding, attempt, fault
+from trailfold.doctor.views import check_view
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client, RefusedError
 from trailfold.search.index import Index, read_index
 from trailfold.search.mappings import require_whole_source
 from trailfold.search.names import field_name, index_name
 from trailfold.search.nodes import listed_urls
+from trailfold.search.pages import Pager, refresh
 from trailfold.search.rows import FittedRows
 from trailfold.search.scan import ids_reaching_below
 from trailfold.search.tombstones import SIDE_INDEX
+from trailfold.search.views.notes import NOTES_INDEX
+from trailfold.search.views.shape import View
+
+_Checks = tuple[tuple[Callable[[Client, str], str], str], ...]
 
 _NEVER_WRITTEN = b'{"_id":"%b","if_seq_no":9000000000000000000,"if_primary_term":1}'
 
 
 def check_cluster(
-    settings: SearchSettings, tables: Iterable[str], samples: Sequence[Batch]
+    settings: SearchSettings, tables: Iterable[str], views: Sequence[View], samples: Sequence[Batch]
 ) -> Iterator[Finding]:
     try:
         # Each by itself, since requests pass over a node that is down.
         clients = [Client(replace(settings, url=u, retry_seconds=0)) for u in listed_urls(settings)]
         sound = []
         for client in clients:
-            yield from (side := list(_check_index(client, SIDE_INDEX)))
+            yield from (side := list(_check_index(client, SIDE_INDEX, _SIDE_CHECKS)))
             # A wrong address or password would be said again for every table.
             if len(side) > 1 or not side[0].is_fault:
                 sound.append(client)
-        for table in sorted(tables) if sound else ():
-            own = [batch for batch in samples if batch.table == table]
-            yield from _check_index(sound[0], index_name(table), own)
+        for client in sound[:1]:
+            for table in sorted(tables):
+                own = [batch for batch in samples if batch.table == table]
+                yield from _check_index(client, index_name(table), _ROW_CHECKS, own)
+            if views:
+                yield from _check_index(client, NOTES_INDEX, _NOTES_CHECKS)
+            for view in views:
+                yield from _check_index(client, view.name, _VIEW_CHECKS)
+                yield from check_view(client, view, samples)
     except TrailfoldError as error:
         yield fault("opensearch", error)
 
 
-def _check_index(client: Client, name: str, samples: Sequence[Batch] = ()) -> Iterator[Finding]:
+def _check_index(
+    client: Client, name: str, checks: _Checks, samples: Sequence[Batch] = ()
+) -> Iterator[Finding]:
     subject, path = f"{client.address}/{name}", quote(name, safe="")
     try:
         index = read_index(client, path)
-        require_whole_source(index)
+        if checks is _ROW_CHECKS:
+            require_whole_source(index)
         for batch in samples:
             _require_fit(index, batch)
     except RefusedError as error:
@@ -59,7 +74,6 @@ def _check_index(client: Client, name: str, samples: Sequence[Batch] = ()) -> It
     except TrailfoldError as error:
         yield fault(subject, error)
         return
-    checks = _ROW_CHECKS if name != SIDE_INDEX else _SIDE_CHECKS
     findings = [attempt(subject, partial(c, client, index.path), needs) for c, needs in checks]
     if faults := [finding for finding in findings if finding.is_fault]:
         yield from faults
@@ -117,13 +131,29 @@ def _try_scan(client: Client, path: str) -> str:
     return "scanned for a truncate"
 
 
-_Checks = tuple[tuple[Callable[[Client, str], str], str], ...]
+def _try_search(client: Client, path: str) -> str:
+    refresh(client, path)
+    Pager(client).count(path)
+    return "searched"
+
+
+def _try_settings(client: Client, path: str) -> str:
+    client.request("GET", f"/{path}/_settings")
+    return "asked for its settings"
+
+
+_MAP = _try_map, "indices:admin/mapping/put"
 _SIDE_CHECKS: _Checks = (
     (_try_read, "indices:data/read/mget*"),
     (_try_write, "indices:data/write/bulk*, index and delete, and no block on the index"),
 )
 _ROW_CHECKS: _Checks = (
     *_SIDE_CHECKS,
-    (_try_map, "indices:admin/mapping/put"),
+    _MAP,
     (_try_scan, "indices:admin/refresh*, indices:data/read/search and indices:data/read/scroll*"),
 )
+_NOTES_CHECKS: _Checks = (
+    *_SIDE_CHECKS,
+    (_try_search, "indices:admin/refresh* and indices:data/read/search"),
+)
+_VIEW_CHECKS: _Checks = (*_NOTES_CHECKS, _MAP, (_try_settings, "indices:monitor/settings/get"))

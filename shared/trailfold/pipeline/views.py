@@ -3,6 +3,7 @@
 A document whose rows come in several batches of the run is so built once.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from hashlib import sha256
 from math import isinf
@@ -22,6 +23,8 @@ from trailfold.search.views.notes import Kind, Lease, Listed, Note, Notes, split
 from trailfold.search.views.shape import View, declared_views
 from trailfold.search.views.watch import TableWatch
 from trailfold.storage.base import Storage
+
+logger = logging.getLogger("trailfold")
 
 # A function cannot outlive its deadline. A command can, but holds no note for nearly this long.
 _COMMAND_LEASE_SECONDS = 900
@@ -117,6 +120,8 @@ class ViewRun:
             report.views_left |= not job.run(owed)
         finally:
             report.documents += sum(finished)
+        for table in job.absent_tables() if self._is_command else ():
+            logger.warning("the view %s names %s, which has had no change yet", view.name, table)
 
     def _watch(self, batch: Batch) -> TableWatch | None:
         watch = TableWatch(self._views.views, batch, self._notes, self.stir)

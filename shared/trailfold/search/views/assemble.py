@@ -80,7 +80,7 @@ class Assembler:
         if (table := self._tables.get(node.table)) is None:
             return _Rows([], [], set())
         found: dict[str, Image] = {}
-        fields, size = set(table.index.fields), 0
+        fields, size, instants = set(table.index.fields), 0, self._instants(node)
         for query, links in queries:
             wanted = set(links or ())
             for hits, _ in self._pager.pages(table.index.path, query):
@@ -94,7 +94,7 @@ class Assembler:
                         row.pop(name, None)
                 kept = page
                 if node.on:
-                    own = links_of(page.values(), find_fields(node.on, fields))
+                    own = links_of(page.values(), find_fields(node.on, fields), instants)
                     if not wanted.issuperset(own):
                         kept = dict(compress(page.items(), map(wanted.__contains__, own)))
                 found |= kept
@@ -113,7 +113,8 @@ class Assembler:
                 own[name] = [] if text is None else self._rake.keywords(as_text(text))
         size = 0
         for name, join in node.joins.items():
-            links = links_of(rows.images, find_fields(join.parent_on, rows.fields))
+            fields = find_fields(join.parent_on, rows.fields)
+            links = links_of(rows.images, fields, self._instants(join))
             by_link = self._by_link(join, {link for link in links if link is not None})
             nothing = _NO_ROWS if join.is_many else _NULL
             values = [by_link.get(link, nothing) for link in links]
@@ -124,12 +125,20 @@ class Assembler:
                 own[name] = value
         return list(map(encode_json, objects))
 
+    def _instants(self, node: Node) -> list[int]:
+        own, above = (self._tables.get(each.table) for each in (node, node.parent or node))
+        return [
+            number
+            for number, (column, other) in enumerate(zip(node.on, node.parent_on, strict=True))
+            if own and above and own.holds_instants(column) and above.holds_instants(other)
+        ]
+
     def _by_link(self, node: Node, links: set[Link]) -> dict[Link | None, Raw]:
         if not links or (table := self._tables.get(node.table)) is None:
             return {}
         rows = self._read(node, table.queries(node.on, links))
         encoded = self._encoded(node, rows)
-        own_links = links_of(rows.images, find_fields(node.on, rows.fields))
+        own_links = links_of(rows.images, find_fields(node.on, rows.fields), self._instants(node))
         groups: defaultdict[Link | None, list[bytes]] = defaultdict(list)
         for number in _in_order(node, rows, table.mark.key):
             groups[own_links[number]].append(encoded[number])

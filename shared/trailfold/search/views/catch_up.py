@@ -87,6 +87,9 @@ class CatchUp:
             if listed and self._must_stop():
                 return False
 
+    def absent_tables(self) -> list[str]:
+        return sorted({*self._view.tables} - self._indexes.read_record().lineages.keys())
+
     def _announce(self) -> Tables:
         def raise_revision(record: Record) -> None:
             record.revision += 1

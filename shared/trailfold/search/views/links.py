@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import TypeAlias
 
 from trailfold.changes.keys import key_part, match_key_time
-from trailfold.changes.times import iso_time
+from trailfold.changes.times import as_time, iso_time, plain_time
 from trailfold.changes.values import (
     Image,
     MisfitError,
@@ -43,8 +43,12 @@ def link_text(value: Value) -> str:
     return key_part(as_number(value) if type(value) is float else value)
 
 
-def links_of(rows: Iterable[Image], fields: Sequence[str]) -> list[Link | None]:
-    """As in SQL, a NULL joins nothing."""
+def links_of(
+    rows: Iterable[Image], fields: Sequence[str], instants: Collection[int] = ()
+) -> list[Link | None]:
+    """As in SQL, a NULL joins nothing. `instants` numbers the fields whose zone is no matter."""
+    if instants:
+        rows = [row | {fields[n]: _in_utc(row.get(fields[n])) for n in instants} for row in rows]
     if len(fields) == 1:
         [name] = fields
         return [None if (v := row.get(name)) is None else link_text(v) for row in rows]
@@ -52,6 +56,14 @@ def links_of(rows: Iterable[Image], fields: Sequence[str]) -> list[Link | None]:
         None if None in values else encode_json(list(map(link_text, values))).decode()
         for values in ([row.get(name) for name in fields] for row in rows)
     ]
+
+
+def _in_utc(value: Value) -> Value:
+    with suppress(MisfitError):
+        if time := match_key_time(str(plain_time(value))):
+            seconds = as_time(f"{time[1]} {time[2]}{time[4] or ''}").replace(tzinfo=None)
+            return f"{seconds}{time[3] or ''}"
+    return value
 
 
 def searched_field(name: str, field: Field) -> tuple[str, Field] | None:

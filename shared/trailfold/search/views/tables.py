@@ -8,14 +8,14 @@ from trailfold.config.patterns import matches_table
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.search.client import Client
 from trailfold.search.fields import Field
-from trailfold.search.fit import INTEGER_RANGES
+from trailfold.search.fit import DATES, INTEGER_RANGES
 from trailfold.search.index import Index, find_index
 from trailfold.search.mappings import require_whole_source, takes_new_fields
 from trailfold.search.names import field_name, index_name
 from trailfold.search.pages import Query, refresh
 from trailfold.search.tombstones import Mark, read_marks
 from trailfold.search.views.links import Link, link_queries, searched_field
-from trailfold.search.views.shape import View, find_fields, plain_name
+from trailfold.search.views.shape import View, find_field, find_fields, plain_name
 
 
 @dataclass
@@ -32,6 +32,11 @@ class RowIndex:
     def has_integer_column(self, name: str) -> bool:
         field = self.index.fields.get(name, {})
         return field.keys() == {"type"} and field["type"] in INTEGER_RANGES
+
+    def holds_instants(self, column: str) -> bool:
+        """Whether it has a type of time. Text that only looks like one has subfields."""
+        field = self.index.fields.get(find_field(column, self.index.fields), {})
+        return field.get("type") in DATES and "fields" not in field
 
     def queries(
         self, columns: Sequence[str], links: Collection[Link]
