@@ -11,6 +11,7 @@ from trailfold.config.load import load_settings
 from trailfold.config.schema import leaves
 from trailfold.config.secrets import reveal, reveal_file
 from trailfold.config.table import TableSettings
+from trailfold.config.view import Child, ViewSettings
 from trailfold.errors import SettingsError
 from trailfold.storage.locations import open_storage
 
@@ -72,7 +73,8 @@ def test_no_two_settings_share_a_variable_and_the_manual_lists_them_all():
     assert len({"_".join(path) for path in paths}) == len(paths)
     manual = "".join(page.read_text() for page in (PROJECT / "docs").glob("*.md"))
     names = [*(path[-1] for path in paths), *TableSettings.__struct_fields__]
-    assert [name for name in names if not re.search(rf"[`.\[]{name}[`\]]", manual)] == []
+    names += (*ViewSettings.__struct_fields__, *Child.__struct_fields__)
+    assert [name for name in names if not re.search(rf"[`.\[]{name}[`.\]]", manual)] == []
 
 
 def test_an_engine_takes_the_rules_that_it_does_not_set_from_the_warehouse(load):
