@@ -37,6 +37,8 @@ def test_a_child_leaves_its_old_parent_though_the_call_dies_just_after_the_rows_
     search, family, proxy, workers, heals
 ):
     def write_and_die(call):
+        # Another worker sees to the note too early, and must leave it there.
+        search.apply()
         call.forward()
         proxy.on("/", lambda call: DOWN, 1000)
         return DOWN
@@ -54,22 +56,6 @@ def test_a_child_leaves_its_old_parent_though_the_call_dies_just_after_the_rows_
         workers.run(VIEWS_ERRAND)
     else:
         workers.announce(chunk)
-    assert family.family() == {1: {}, 2: {10: []}}
-
-
-def test_a_note_outlives_a_worker_that_sees_to_it_before_its_row_is_written(
-    search, family, proxy, workers
-):
-    def see_to_all_first(call):
-        search.apply()
-        return call.forward()
-
-    proxy.on("_pets/_bulk", see_to_all_first)
-    proxy.on(".trailfold-views/_search", lambda call: call.forward())
-    proxy.on(".trailfold-views/_search", lambda call: (403, {}, b"{}"))
-    assert workers.announce(family.chunk(PETS=[update(4, 10, OWNER=2)])).errors()
-    assert family.notes() == 1
-    workers.run(VIEWS_ERRAND)
     assert family.family() == {1: {}, 2: {10: []}}
 
 
