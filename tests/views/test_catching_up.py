@@ -1,6 +1,7 @@
 """The races, deaths and deadlines between a row's write and its documents'."""
 
 import json
+from copy import deepcopy
 
 import pytest
 
@@ -10,7 +11,9 @@ from tests.support.records import delete, insert, of, update
 from tests.support.views import FAMILY
 from trailfold.cloud.function import warm_applier
 from trailfold.local.file_writer import json_chunk
+from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.errands import VIEWS_ERRAND
+from trailfold.search import pages
 from trailfold.search.views import resolve
 
 DOWN = 503, {}, b"{}"
@@ -131,6 +134,68 @@ def test_a_look_up_that_reaches_many_documents_finishes_across_calls(view, worke
     assert max(report.documents for report in reports) <= 200
     assert not any(report.errors() for report in reports)
     assert (len(view.found({"match": {"kind.NAME": "lynx"}})), view.notes()) == (700, 0)
+
+
+def test_errands_take_turns_and_so_do_not_multiply_the_work(view, proxy, workers):
+    def come_meanwhile(call):
+        assert workers.run(VIEWS_ERRAND).documents == 0
+        return call.forward()
+
+    view.declare(KINDS)
+    view.apply(KINDS=[insert(1, 1, NAME="cat")], PETS=[insert(n, n, KIND=1) for n in range(2, 52)])
+    workers.announce(view.chunk(KINDS=[update(100, 1, NAME="lynx")]), seconds=0)
+    proxy.on("_pets/_search", come_meanwhile)
+    # The second call is for any newer notes that the one that was turned away came for.
+    assert [report.documents for report in workers.drain()] == [50, 0]
+
+
+def test_a_scan_gets_further_in_each_call_though_many_shards_share_a_number(
+    view, workers, monkeypatch
+):
+    monkeypatch.setattr(pages, "FIRST_READ", 2)
+    view.declare('table = "S.ITEMS"\nsettings.number_of_shards = 3')
+    view.apply(ITEMS=[insert(n, n, A=0) for n in range(1, 10)])
+    view.declare('table = "S.ITEMS"\ncolumns = []')
+    for _ in range(20):
+        if not workers.run(VIEWS_ERRAND, seconds=0).views_left:
+            break
+    assert (list(view.documents().values()), view.notes()) == ([{}] * 9, 0)
+
+
+def test_a_new_view_survives_a_warm_function_that_lacks_it_and_dies(search, view, proxy, workers):
+    def fill_then_write_and_die(call):
+        workers.run(VIEWS_ERRAND)
+        call.forward()
+        proxy.on("/", lambda call: DOWN, 1000)
+        return DOWN
+
+    view.apply(
+        OWNERS=[insert(1, 1, NAME="a"), insert(2, 2, NAME="b")], PETS=[insert(3, 10, OWNER=1)]
+    )
+    search.settings.opensearch.retry_seconds = 0
+    warm = Applier(deepcopy(search.settings))
+    view.declare(FAMILY)
+    proxy.on("_pets/_bulk", fill_then_write_and_die)
+    assert warm.apply([view.chunk(PETS=[update(4, 10, OWNER=2)])]).errors()
+    proxy.heal()
+    workers.wait(2000)
+    assert [workers.run(VIEWS_ERRAND).documents for _ in range(2)] == [2, 0]
+    assert view.family() == {1: {}, 2: {10: []}}
+
+
+def test_functions_that_differ_leave_the_filling_to_the_tick(search, family, workers):
+    family.declare(FAMILY.replace('"NAME"', '"PHONE"'))
+    assert workers.announce(family.chunk(PETS=[update(4, 10, OWNER=2)])).documents == 0
+    workers.run(VIEWS_ERRAND)
+    assert family.documents()["2"] == {"ID": 2, "PHONE": "2", "pets": [{"ID": 10, "visits": []}]}
+
+
+def test_a_repeated_delete_removes_a_document_that_a_late_request_brought_back(search, family):
+    stored = family.hits()["1"]["_source"]
+    search.apply(gone := family.chunk(OWNERS=[delete(4, 1)]))
+    search.request("PUT", f"/{family.name}/_doc/1", stored)
+    search.apply(gone)
+    assert family.family() == {2: {}}
 
 
 def test_a_load_is_joined_by_a_scan_that_also_removes_what_is_gone(family, monkeypatch):

@@ -23,6 +23,7 @@ KIDS = 'table = "S.A"\n[views.v.children.kids]\ntable = "S.B"\n'
         ('table = "S.A"\ncolumns = ["A"]\nsearch = ["B"]', "the fields there are A"),
         ('table = "S.A"\nsearch = ["kid.B"]', "no child or look-up kid"),
         ('table = "S.A"\nindex_prefix = "x"', "`index_column`"),
+        ('table = "S.A"\nenrich = "mine"', "as MODULE:NAME"),
         ('table = "S.A"\nwrite = "upsert"', "upsert"),
         ('table = "S.A"\ncolumns = ["SSN"]\n[tables."S.A"]\ndrop = ["SSN"]', "it uses SSN"),
         ('table = "S.A"\n[views.s_a]\ntable = "S.A"', "that index holds the rows of S.A"),
@@ -39,15 +40,17 @@ def test_a_faulty_view_is_refused(tmp_path, text, cause):
 
 MISSPELT = """
 table = "S.ITEMS"
-columns = ["NMAE"]
+rename = { NMAE = "name", NOTE = "note" }
+search = ["NAEM"]
 children.parts = { table = "S.PRATS", on.ITEM = "ID" }
 """
 
 
 def test_a_column_or_a_table_that_may_be_misspelt_is_logged(search, view, caplog):
+    view.apply(ITEMS=[insert(1, 1, NAME="a", NOTE=None)])
     view.declare(MISSPELT)
-    view.apply(ITEMS=[insert(1, 1, NAME="a")])
-    assert f"the view {view.name} names NMAE" in caplog.text
+    search.apply()
+    assert f"the view {view.name} names NAEM, NMAE, which" in caplog.text
     assert f"names {search.schema}.PRATS, which has had no change yet" in caplog.text
     assert "ITEMS, which" not in caplog.text
 
@@ -58,13 +61,11 @@ def findings(site):
 
 def test_the_doctor_names_what_a_view_lacks(search, view):
     view.declare(f'enrich = "no_such_module:enrich"\n{MISSPELT}')
-    view.chunk(ITEMS=[insert(1, 1, NAME="a")])
+    view.chunk(ITEMS=[insert(1, 1, NAME="a", NOTE=None)])
     found = findings(search)
     assert f"FAIL  the view {view.name}: `enrich`, no_such_module:enrich, cannot be" in found
     assert f"FAIL  the view {view.name}: it names NMAE" in found
-    assert (
-        f"note  the view {view.name}: no row index or sample holds {search.schema}.PRATS" in found
-    )
+    assert f"note  the view {view.name}: it names {search.schema}.PRATS, which" in found
 
 
 def test_the_doctor_tries_the_rights_of_a_view(search, view, proxy):

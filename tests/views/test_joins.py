@@ -109,8 +109,10 @@ def test_columns_are_chosen_renamed_ordered_and_searched_in_any_letter_case(view
             "2024-01-01 10:00:00.0001",
         ),
         ("binary", "AAEC", "AAEC", "AAED"),
+        ("double", 0.0, -0.0, 1e-300),
+        ("string", Decimal("1.5"), Decimal("1.50"), "1.50"),
     ],
-    ids=["17 digits", "decimal", "case", "long text", "syntax", "time", "timestamp", "binary"],
+    ids=lambda value: str(value)[:20],
 )
 def test_rows_join_exactly_where_their_values_are_equal(search, view, kind, one, same, near):
     if kind:
@@ -119,6 +121,54 @@ def test_rows_join_exactly_where_their_values_are_equal(search, view, kind, one,
     view.apply(PARENTS=[insert(1, 1, LINK=one), insert(2, 2, LINK=near), insert(3, 3, LINK=None)])
     view.apply(KIDS=[insert(4, 10, LINK=same), insert(5, 20, LINK=near), insert(6, 30, LINK=None)])
     assert (kids(view), search.letters()) == ({1: [10], 2: [20], 3: []}, [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "rising"),
+    [
+        (None, ["-1", 9, "10", 100]),
+        (
+            "timestamp",
+            ["2024-10-27 02:30:00+02:00", "2024-10-27 02:10:00+01:00", "2024-10-27 02:00:00"],
+        ),
+    ],
+)
+def test_children_are_ordered_by_value_and_not_by_spelling(search, view, kind, rising):
+    search.settings.tables[f"{search.schema}.*"] = TableSettings(types={"AT": kind} if kind else {})
+    view.declare(PAIR.replace(" }", ', order_by = ["AT desc"] }'))
+    rows = [insert(2 + n, n, LINK=1, AT=value) for n, value in enumerate(rising)]
+    view.apply(PARENTS=[insert(1, 1, LINK=1)], KIDS=rows)
+    assert kids(view) == {1: sorted(range(len(rising)), reverse=True)}
+
+
+def test_a_join_of_text_to_fractions_is_refused_and_to_integers_is_not(search, view):
+    view.declare(PAIR)
+    view.apply(PARENTS=[insert(1, 1, LINK=7)], KIDS=[insert(2, 10, LINK="7")])
+    assert kids(view) == {1: [10]}
+    view.declare(PAIR.replace("LINK", "PRICE"))
+    chunk = view.chunk(PARENTS=[update(3, 1, PRICE=2.5)], KIDS=[update(4, 10, PRICE="2.50")])
+    [error] = search.try_apply(chunk).errors()
+    assert "kids joins on PRICE, where one side is text" in error
+
+
+def test_a_column_whose_name_is_escaped_can_be_searched(view):
+    view.declare("""table = "S.ITEMS"\nsearch = ["_id", '"a.b"']""")
+    view.apply(ITEMS=[insert(1, 1, **{"_id": "x", "a.b": "y"})])
+    assert view.documents()["1"]["search"] == ["x", "y"]
+
+
+def test_a_shared_look_up_that_is_too_large_is_not_read_for_each_document(
+    search, view, proxy, monkeypatch
+):
+    monkeypatch.setattr(assemble, "MAX_ROWS", 20)
+    view.declare(PAIR)
+    view.apply(
+        **{
+            t: [insert(n + 1, n, LINK=1) for n in range(c)]
+            for t, c in (("PARENTS", 9), ("KIDS", 21))
+        }
+    )
+    assert (len(search.letters()), len(proxy.sent("_kids/_search"))) == (9, 1)
 
 
 def test_a_table_joins_itself_and_is_found_under_its_catalog(search, view):

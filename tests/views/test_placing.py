@@ -1,6 +1,7 @@
 """Where a document lies, how it is mapped, and what it leaves of other programs' work."""
 
 from tests.support.records import delete, insert, update
+from tests.support.views import FAMILY
 
 ITEMS = 'table = "S.ITEMS"\n'
 
@@ -33,6 +34,34 @@ def test_a_columns_value_chooses_the_index_and_is_left_out(view):
     view.declare(ITEMS)
     view.site.apply()
     assert places(view) == {"1": ("", None), "3": ("", None)}
+
+
+def test_a_chosen_index_follows_the_settings_and_is_filled_again_if_deleted(search, view):
+    chosen = ITEMS + 'index_column = "REGION"\n'
+    view.declare(chosen)
+    view.apply(ITEMS=[insert(1, 1, REGION="eu", CODE="a b"), insert(2, 2, REGION="us", CODE="c")])
+    search.request("DELETE", f"/{view.name}-eu")
+    search.apply()
+    assert places(view) == {"1": ("-eu", None), "2": ("-us", None)}
+
+    view.declare(chosen + 'mappings.properties.CODE.type = "keyword"')
+    search.request("DELETE", f"/{view.name}")
+    [error] = search.try_apply().errors()
+    assert f"{view.name}-* does not take" in error
+    search.request("DELETE", f"/{view.name}-*")
+    search.apply()
+    assert view.found({"terms": {"CODE": ["a b", "c"]}}) == ["1", "2"]
+
+
+def test_anothers_index_that_a_value_names_costs_only_its_documents(search, view):
+    theirs = {"mappings": {"properties": {"_trail": {"type": "keyword"}}}}
+    search.request("PUT", f"/{view.name}-old", theirs)
+    view.declare(ITEMS + 'index_column = "REGION"')
+    view.apply(ITEMS=[insert(1, 1, REGION="old"), insert(2, 2, REGION="eu")])
+    assert (list(view.documents()), [letter["key"] for letter in search.letters()]) == (
+        ["2"],
+        ["1"],
+    )
 
 
 def test_a_value_cannot_lead_into_a_tables_index(search, view):
@@ -69,6 +98,32 @@ def test_merge_keeps_what_others_wrote_also_when_the_document_moves(search, view
     assert view.documents()["1"] == {"ID": 1, **others}
     view.apply(ITEMS=[delete(3, 1)])
     assert view.documents() == {"theirs": {"A": 0, "stars": 5}}
+
+
+def test_merge_keeps_what_others_wrote_from_a_worker_that_saw_no_root_yet(
+    search, view, proxy, workers
+):
+    def overtake(call):
+        assert not workers.announce(view.chunk(OWNERS=[insert(2, 1, NAME="a")])).errors()
+        return call.forward()
+
+    view.declare(f'write = "merge"\n{FAMILY}')
+    view.apply(OWNERS=[insert(1, 2, NAME="b")])
+    search.request("PUT", f"/{view.name}/_doc/1", {"stars": 5})
+    proxy.on(f"/{view.name}/_mget", overtake)
+    assert not workers.announce(view.chunk(PETS=[insert(3, 10, OWNER=1)])).errors()
+    assert (view.family()[1], view.documents()["1"]["stars"]) == ({10: []}, 5)
+
+
+def test_a_field_is_mapped_as_its_column_at_every_level(search, view):
+    search.declare(AT="timestamp")
+    view.declare(ITEMS + 'lookups.self = { table = "S.ITEMS", on.ID = "ID" }')
+    view.apply(ITEMS=[insert(1, 1, PRICE=10, AT="2024-01-01 10:00:00", NAME="a")])
+    view.apply(ITEMS=[update(2, 1, PRICE=10.5)])
+    fields = search.request("GET", f"/{view.name}/_mapping")[view.name]["mappings"]["properties"]
+    inner = fields.pop("self")["properties"]
+    assert fields == search.fields() == inner | {"_trail": fields["_trail"]}
+    assert search.letters() == []
 
 
 def test_the_users_mappings_and_analysers_win(search, view):

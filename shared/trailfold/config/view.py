@@ -1,12 +1,13 @@
 """Settings that declare a view: documents that are joined from the rows of several tables."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from trailfold.config.patterns import has_wildcard, unquoted
+from trailfold.config.patterns import has_wildcard, name_parts, unquoted
 from trailfold.config.section import Section, Text
 from trailfold.config.table import require_table_pattern
 
@@ -94,7 +95,7 @@ class Child(Lookup, kw_only=True):
 class ViewSettings(Part, kw_only=True):
     search: tuple[Text, ...] = ()
     stop_words: tuple[Text, ...] | None = None
-    enrich: Annotated[str, Meta(pattern=r"^\w+(\.\w+)*[.:]\w+(\.\w+)*$")] | None = None
+    enrich: Text | None = None
     python_path: Text | None = None
     routing: Text | None = None
     index_column: Text | None = None
@@ -107,9 +108,9 @@ class ViewSettings(Part, kw_only=True):
         super().__post_init__()
         if self.index_prefix is not None and not self.index_column:
             raise ValueError("`index_prefix` goes before the value of `index_column`. Set that too")
-        # The user's function can add any field.
-        for path in () if self.enrich else self.search:
-            self._require_field(path)
+        if self.enrich and not re.fullmatch(r"\w+(\.\w+)*[.:]\w+(\.\w+)*", self.enrich):
+            raise ValueError(f"write `enrich` as MODULE:NAME, unlike {self.enrich!r}")
+        self.searched_columns()
 
     def named_columns(self) -> Iterator[str]:
         yield from (*super().named_columns(), *filter(None, (self.routing, self.index_column)))
@@ -117,15 +118,24 @@ class ViewSettings(Part, kw_only=True):
     def field_names(self) -> list[str]:
         return [*super().field_names(), *([SEARCH_FIELD] if self.search else [])]
 
-    def _require_field(self, path: str) -> None:
-        *above, name = path.lower().split(".")
-        part: Part = self
-        for step in above:
-            joins = {name.lower(): join for name, join in part.joins().items()}
-            if step not in joins:
-                raise ValueError(f"`search` names {path}, and there is no child or look-up {step}")
-            part = joins[step]
-        if part.columns is not None and name not in map(str.lower, part.field_names()):
-            raise ValueError(
-                f"`search` names {path}, and the fields there are {', '.join(part.field_names())}"
-            )
+    def searched_columns(self) -> list[tuple[Part, str]]:
+        """Those that only `search` names. None can be told where a function may add any field."""
+        found = []
+        for path in () if self.enrich else self.search:
+            *above, name = name_parts(path) or [path]
+            part: Part = self
+            for step in above:
+                joins = {name.lower(): join for name, join in part.joins().items()}
+                if step.lower() not in joins:
+                    raise ValueError(
+                        f"`search` names {path}, and there is no child or look-up {step}. Put a "
+                        "name that has a dot in double quotes"
+                    )
+                part = joins[step.lower()]
+            if unquoted(name).lower() in map(str.lower, part.field_names()):
+                continue
+            if part.columns is not None:
+                fields = ", ".join(part.field_names())
+                raise ValueError(f"`search` names {path}, and the fields there are {fields}")
+            found.append((part, name))
+        return found

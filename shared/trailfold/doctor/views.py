@@ -7,33 +7,38 @@ from trailfold.changes.batch import Batch
 from trailfold.doctor.finding import Finding, attempt, fault
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
+from trailfold.search.names import field_name
 from trailfold.search.views.enrich import load_function
+from trailfold.search.views.misspelt import lacking_columns, unseen_names
 from trailfold.search.views.shape import View
-from trailfold.search.views.tables import find_tables
-from trailfold.search.views.watch import lacking_columns
+from trailfold.search.views.tables import find_tables, require_joinable
 
 
 def check_view(client: Client, view: View, samples: Sequence[Batch]) -> Iterator[Finding]:
     subject = f"the view {view.name}"
     if view.settings.enrich:
         yield attempt(subject, partial(_try_function, view, view.settings.enrich))
-    for table, columns in {b.table: c for b in samples if (c := lacking_columns(view, b))}.items():
-        cause = f"it names {', '.join(columns)}, which an insert into {table} lacks"
+    for cause in sorted(set(_lacking_in_samples(view, samples))):
         yield fault(subject, TableError(cause, "Correct the name, or the field stays null"))
     try:
         tables = find_tables(client, view)
-        for node in view.nodes.values():
-            if rows := tables.get(node.table):
-                rows.searched(node.join_columns())
+        require_joinable(view, tables)
+        sampled = {node.table for batch in samples for node in view.nodes_of(batch.table)}
+        doubts = list(unseen_names(client, view, tables, sampled))
     except TrailfoldError as error:
         yield fault(subject, error)
         return
-    sampled = {node.table for batch in samples for node in view.nodes_of(batch.table)}
-    if unseen := sorted({*view.tables} - tables.keys() - sampled):
-        text = f"no row index or sample holds {', '.join(unseen)}. Check the name, or again later."
-        yield Finding("note", subject, text)
-    else:
+    yield from (Finding("note", subject, f"it {doubt}.") for doubt in doubts)
+    if not doubts:
         yield Finding("ok", subject, f"can join {', '.join(view.tables)}")
+
+
+def _lacking_in_samples(view: View, samples: Sequence[Batch]) -> Iterator[str]:
+    """Only an insert shows every column."""
+    for batch in samples:
+        lacking = lacking_columns(view.nodes_of(batch.table), set(map(field_name, batch.columns)))
+        if lacking and batch.first_insert:
+            yield f"it names {', '.join(lacking)}, which an insert into {batch.table} lacks"
 
 
 def _try_function(view: View, name: str) -> str:

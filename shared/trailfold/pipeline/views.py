@@ -3,14 +3,15 @@
 A document whose rows come in several batches of the run is so built once.
 """
 
-import logging
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from math import isinf
 
 from trailfold.changes.batch import Batch
 from trailfold.config.settings import Settings
-from trailfold.errors import OutageError, TrailfoldError
+from trailfold.errors import OutageError, TableError, TrailfoldError
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.report import ApplyReport
@@ -20,11 +21,10 @@ from trailfold.search.target import SearchTarget
 from trailfold.search.views.catch_up import CatchUp
 from trailfold.search.views.letters import Letters
 from trailfold.search.views.notes import Kind, Lease, Listed, Note, Notes, split
+from trailfold.search.views.record import ViewRecord
 from trailfold.search.views.shape import View, declared_views
 from trailfold.search.views.watch import TableWatch
 from trailfold.storage.base import Storage
-
-logger = logging.getLogger("trailfold")
 
 # A function cannot outlive its deadline. A command can, but holds no note for nearly this long.
 _COMMAND_LEASE_SECONDS = 900
@@ -59,6 +59,7 @@ class ViewRun:
             lease = Lease(_COMMAND_LEASE_SECONDS, [])
         else:
             lease = Lease(seconds + _LATE_REQUEST_SECONDS, sorted(set(map(_tag, chunks))))
+        self._lease = lease
         self._notes = Notes(views.client, lease)
         self._is_stirred = False
         self.target = SearchTarget(views.client, self._watch)
@@ -91,7 +92,7 @@ class ViewRun:
                 continue
             is_first = is_first and not owed[view]
             try:
-                self._catch_up(view, owed[view], on_progress)
+                self._catch_up(view, owed[view], on_progress, is_errand)
             except TrailfoldError as error:
                 self._report.view_errors.append(f"the view {view.name}: {error}")
                 if isinstance(error, OutageError):
@@ -101,7 +102,11 @@ class ViewRun:
                     self._report.note_lag(entry.note.since)
 
     def _catch_up(
-        self, view: View, owed: list[Listed], on_progress: Callable[[int, int], object]
+        self,
+        view: View,
+        owed: list[Listed],
+        on_progress: Callable[[int, int], object],
+        is_errand: bool,
     ) -> None:
         views, report = self._views, self._report
         letters = Letters(views.state, view.name, report.dead_letters)
@@ -116,12 +121,27 @@ class ViewRun:
 
         must_stop = self._deadline.is_near
         job = CatchUp(views.client, view, self._notes, letters, views.pager, must_stop, on_piece)
+        turn = self._turn(job.record) if is_errand else nullcontext(True)
         try:
-            report.views_left |= not job.run(owed)
+            with turn as may_work:
+                if may_work and not job.run(owed, sees_to_all=self._is_command or is_errand):
+                    report.views_left = True
         finally:
             report.documents += sum(finished)
-        for table in job.absent_tables() if self._is_command else ():
-            logger.warning("the view %s names %s, which has had no change yet", view.name, table)
+
+    @contextmanager
+    def _turn(self, record: ViewRecord) -> Iterator[bool]:
+        until = time.time() + self._lease.seconds
+        if not record.take_turn(until):
+            yield False
+            return
+        try:
+            yield True
+        # After an outage nothing would answer, and the turn ends with its lease.
+        except TableError:
+            record.end_turn(until)
+            raise
+        self._report.views_left |= record.end_turn(until)
 
     def _watch(self, batch: Batch) -> TableWatch | None:
         watch = TableWatch(self._views.views, batch, self._notes, self.stir)

@@ -52,7 +52,7 @@ def choose_fitter(field: Field, values: Sequence[Value]) -> Callable[[Value], Va
         return _iso_if_time
     if (kind in _TEXTUAL or kind in DATES) and types & {list, dict}:
         return _scalar
-    if kind == "keyword" and Decimal in types:
+    if kind in _TEXTUAL and Decimal in types:
         return _plain_number
     return None
 

@@ -230,7 +230,8 @@ class _BatchWriter:
                 before = dict(stored.values) if stored else {}
                 if (written := _joined(state, stored)) is None:
                     noting.see_repeat()
-                else:
+                # A repeated delete also mends a document that a late request has brought back.
+                if written is not None or stored is None:
                     noting.see(key, before, (stored or state).values)
                 return written
 

@@ -11,10 +11,10 @@ from msgspec import Raw
 from trailfold.changes.values import Image, Value, as_text, encode_json
 from trailfold.search.names import field_name
 from trailfold.search.pages import Pager, Query
-from trailfold.search.views.links import Link, link_text, links_of
+from trailfold.search.views.links import Link, Reader, link_text, links_of, reader_of, values_of
 from trailfold.search.views.rake import Rake
 from trailfold.search.views.shape import Node, View, find_field, find_fields
-from trailfold.search.views.tables import Tables
+from trailfold.search.views.tables import RowIndex, Tables, joined_fields
 
 MAX_ROWS = 100_000
 MAX_BYTES = 32 * 1024 * 1024
@@ -45,6 +45,7 @@ class TooLargeError(Exception):
             f"{node.table} with what is joined to it. Choose fewer columns, or make that table "
             "the root of a view"
         )
+        self.node = node
 
 
 class _Rows(NamedTuple):
@@ -60,6 +61,8 @@ class Assembler:
         self._tables = tables
         self._pager = pager
         self._rake = rake
+        self._oversized: dict[Node, dict[Link, Node]] = {node: {} for node in view.nodes.values()}
+        """Many documents can share one such link, and each would read it all again."""
 
     def documents(self, ids: Sequence[str]) -> dict[str, Joined | Fault]:
         """Of the roots that exist."""
@@ -80,7 +83,7 @@ class Assembler:
         if (table := self._tables.get(node.table)) is None:
             return _Rows([], [], set())
         found: dict[str, Image] = {}
-        fields, size, instants = set(table.index.fields), 0, self._instants(node)
+        fields, size, readers = set(table.index.fields), 0, self._readers(node)
         for query, links in queries:
             wanted = set(links or ())
             for hits, _ in self._pager.pages(table.index.path, query):
@@ -94,7 +97,7 @@ class Assembler:
                         row.pop(name, None)
                 kept = page
                 if node.on:
-                    own = links_of(page.values(), find_fields(node.on, fields), instants)
+                    own = links_of(page.values(), find_fields(node.on, fields), readers)
                     if not wanted.issuperset(own):
                         kept = dict(compress(page.items(), map(wanted.__contains__, own)))
                 found |= kept
@@ -114,7 +117,7 @@ class Assembler:
         size = 0
         for name, join in node.joins.items():
             fields = find_fields(join.parent_on, rows.fields)
-            links = links_of(rows.images, fields, self._instants(join))
+            links = links_of(rows.images, fields, self._readers(join))
             by_link = self._by_link(join, {link for link in links if link is not None})
             nothing = _NO_ROWS if join.is_many else _NULL
             values = [by_link.get(link, nothing) for link in links]
@@ -125,22 +128,26 @@ class Assembler:
                 own[name] = value
         return list(map(encode_json, objects))
 
-    def _instants(self, node: Node) -> list[int]:
-        own, above = (self._tables.get(each.table) for each in (node, node.parent or node))
-        return [
-            number
-            for number, (column, other) in enumerate(zip(node.on, node.parent_on, strict=True))
-            if own and above and own.holds_instants(column) and above.holds_instants(other)
-        ]
+    def _readers(self, node: Node) -> list[Reader | None]:
+        """Only where both sides have one type can a query find a value in any spelling."""
+        pairs = (map(reader_of, fields) for fields in joined_fields(node, self._tables))
+        return [own if own is above else None for own, above in pairs]
 
     def _by_link(self, node: Node, links: set[Link]) -> dict[Link | None, Raw]:
         if not links or (table := self._tables.get(node.table)) is None:
             return {}
-        rows = self._read(node, table.queries(node.on, links))
-        encoded = self._encoded(node, rows)
-        own_links = links_of(rows.images, find_fields(node.on, rows.fields), self._instants(node))
+        for link in links & self._oversized[node].keys():
+            raise TooLargeError(self._oversized[node][link])
+        try:
+            rows = self._read(node, table.queries(node.on, links))
+            encoded = self._encoded(node, rows)
+        except TooLargeError as error:
+            if len(links) == 1:
+                self._oversized[node][min(links)] = error.node
+            raise
+        own_links = links_of(rows.images, find_fields(node.on, rows.fields), self._readers(node))
         groups: defaultdict[Link | None, list[bytes]] = defaultdict(list)
-        for number in _in_order(node, rows, table.mark.key):
+        for number in _in_order(node, rows, table):
             groups[own_links[number]].append(encoded[number])
         if node.is_many:
             return {link: Raw(b"[%b]" % b",".join(group)) for link, group in groups.items()}
@@ -148,13 +155,14 @@ class Assembler:
         return {link: Raw(ambiguous if group[1:] else group[0]) for link, group in groups.items()}
 
 
-def _in_order(node: Node, rows: _Rows, key: Sequence[str]) -> list[int]:
+def _in_order(node: Node, rows: _Rows, table: RowIndex) -> list[int]:
     """By `order_by`, and then by the key. NULL comes last, in either direction."""
     numbers = sorted(range(len(rows.ids)), key=rows.ids.__getitem__)
-    by_key = [(field_name(column), False) for column in key]
+    by_key = [(field_name(column), False) for column in table.mark.key]
     order = [(find_field(column, rows.fields), down) for column, down in node.order] + by_key
     for name, descends in reversed(order) if node.is_many else ():
-        values: list[Any] = [row.get(name) for row in rows.images]
+        read = reader_of(table.index.fields.get(name, {}))
+        values: list[Any] = values_of(rows.images, name, read)
         if set(map(type, values)) != {int}:
             values = list(_ranked(values, descends))
         numbers.sort(key=values.__getitem__, reverse=descends)

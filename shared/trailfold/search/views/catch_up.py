@@ -9,26 +9,37 @@ Whoever writes a document last has either seen a row's change, or sees the revis
 change's own worker raised before it looked at that document.
 """
 
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Lock
 from typing import NamedTuple
 
-from trailfold.errors import OutageError, TableError
+from trailfold.errors import OutageError, TableError, TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.pages import Pager
-from trailfold.search.tombstones import Mark, Tombstones
 from trailfold.search.views.assemble import Assembler, Fault, Joined, TooLargeError
-from trailfold.search.views.indexes import Record, ViewIndexes
+from trailfold.search.views.indexes import ViewIndexes
 from trailfold.search.views.letters import Letters
 from trailfold.search.views.mappings import wanted_fields
+from trailfold.search.views.misspelt import unseen_names
 from trailfold.search.views.notes import Kind, Listed, Notes
 from trailfold.search.views.publish import Publisher
 from trailfold.search.views.rake import Rake
+from trailfold.search.views.record import Record, ViewRecord
+from trailfold.search.views.refills import Refills
 from trailfold.search.views.resolve import Resolver
 from trailfold.search.views.shape import View
-from trailfold.search.views.tables import RowIndex, Tables, find_tables, latest_fields, refresh_rows
+from trailfold.search.views.tables import (
+    Tables,
+    find_tables,
+    latest_fields,
+    refresh_rows,
+    require_joinable,
+)
+
+logger = logging.getLogger("trailfold")
 
 _SPLIT_INTO = 8
 
@@ -38,6 +49,7 @@ _Built = dict[str, Joined | Fault]
 class _Look(NamedTuple):
     revision: int
     """Read before the tables were found and refreshed."""
+    assembler: Assembler
     tables: Tables
 
 
@@ -60,18 +72,42 @@ class CatchUp:
         self._pager = pager
         self._must_stop = must_stop
         self._on_piece = on_piece
-        self._indexes = ViewIndexes(client, view, notes, pager)
+        self.record = ViewRecord(client, view.name, notes)
+        self._refills = Refills(client, view, notes, self.record)
+        self._indexes = ViewIndexes(client, view, self.record, self._refills, pager)
         self._rake = Rake(view.settings.stop_words)
-        self._look = _Look(0, {})
+        self._look = self._new_look(0, {})
         self._looking = Lock()
 
-    def run(self, listed: list[Listed]) -> bool:
+    def run(self, listed: list[Listed], *, sees_to_all: bool) -> bool:
         """False if the time ran out first."""
-        tables = self._announce() if listed else find_tables(self._client, self._view)
-        self._indexes.open(self._view.name)
-        self._fill_if_in_doubt(tables)
+        try:
+            return self._work_off(listed) if self._prepare(listed, sees_to_all) else True
+        except TrailfoldError as error:
+            kind = OutageError if isinstance(error, OutageError) else TableError
+            raise kind(self._indexes.without_values(error.cause), error.remedy) from None
+
+    def _prepare(self, listed: list[Listed], sees_to_all: bool) -> bool:
+        view = self._view
+        record = self._announce() if listed else self.record.read()
+        # Warm functions with old and new settings would otherwise fill it by turns.
+        if record.digest not in ("", view.digest) and not sees_to_all:
+            logger.warning(
+                "the settings of the view %s have changed, so it awaits a tick", view.name
+            )
+            return False
+        tables = self._look.tables if listed else find_tables(self._client, view)
+        self._indexes.open(view.name)
+        self._refills.ask_if_in_doubt(record, tables, sees_to_all=sees_to_all)
+        if sees_to_all:
+            self._indexes.notice_deleted(record)
+            for doubt in unseen_names(self._client, view, tables):
+                logger.warning("the view %s %s", view.name, doubt)
+        return True
+
+    def _work_off(self, listed: list[Listed]) -> bool:
         while True:
-            if refills := self._indexes.take_refills():
+            if refills := self._refills.take():
                 listed = listed + refills
                 self._announce()
             if not listed:
@@ -87,43 +123,25 @@ class CatchUp:
             if listed and self._must_stop():
                 return False
 
-    def absent_tables(self) -> list[str]:
-        return sorted({*self._view.tables} - self._indexes.read_record().lineages.keys())
-
-    def _announce(self) -> Tables:
+    def _announce(self) -> Record:
         def raise_revision(record: Record) -> None:
             record.revision += 1
 
-        return self._look_at(self._indexes.update_record(raise_revision).revision).tables
+        record = self.record.update(raise_revision)
+        self._look_at(record.revision)
+        return record
 
     def _look_at(self, revision: int) -> _Look:
         with self._looking:
             if revision > self._look.revision:
                 tables = find_tables(self._client, self._view)
+                require_joinable(self._view, tables)
                 refresh_rows(self._client, tables)
-                self._look = _Look(revision, tables)
+                self._look = self._new_look(revision, tables)
             return self._look
 
-    def _fill_if_in_doubt(self, tables: Tables) -> None:
-        """The view is new or changed, or rows have come or gone that no note tells of."""
-        view, record = self._view, self._indexes.read_record()
-        lineages = {table: rows.index.lineage for table, rows in tables.items()}
-        untold = [rows for rows in tables.values() if _was_not_told(view, rows)]
-
-        def register(mark: Mark) -> None:
-            mark.views[view.name] = view.digest
-
-        def enter(latest: Record) -> None:
-            latest.digest, latest.lineages = view.digest, lineages
-            latest.was_scattered |= view.is_scattered
-
-        if untold or record.digest != view.digest or record.lineages.items() - lineages.items():
-            with self._indexes.refilling():
-                for rows in untold:
-                    Tombstones(self._client, rows.name, rows.index.lineage).update_mark(register)
-                self._indexes.update_record(enter)
-        elif record.lineages != lineages:
-            self._indexes.update_record(lambda latest: latest.lineages.update(lineages))
+    def _new_look(self, revision: int, tables: Tables) -> _Look:
+        return _Look(revision, Assembler(self._view, tables, self._pager, self._rake), tables)
 
     def _resolver(self) -> Resolver:
         pages = self._indexes.document_pages
@@ -150,7 +168,8 @@ class CatchUp:
             self._notes.release(piece.id, note.items)
             raise
         self._notes.release(piece.id, left)
-        self._on_piece(len(note.items) - len(left), total - number - 1)
+        finished = self._letters.sound({*note.items} - {*left})
+        self._on_piece(len(finished), total - number - 1)
         return not left
 
     def _settle(self, ids: list[str]) -> list[str]:
@@ -181,7 +200,7 @@ class CatchUp:
     def _assemble(self, ids: list[str], look: _Look) -> _Built | None:
         """None if they are too large to be built together."""
         try:
-            return Assembler(self._view, look.tables, self._pager, self._rake).documents(ids)
+            return look.assembler.documents(ids)
         except TooLargeError as error:
             return None if ids[1:] else {ids[0]: Fault(str(error))}
 
@@ -189,19 +208,14 @@ class CatchUp:
         """Gives those that the time did not suffice for."""
         wanted = wanted_fields(self._view, latest_fields(self._client, look.tables))
         publisher = Publisher(self._client, self._view, self._indexes, self._must_stop)
-        publisher.publish(ids, built, wanted)
+        publisher.publish(ids, built, wanted, self.record.read())
         self._letters.settle(set(ids) - publisher.skipped, publisher.faults)
         return publisher.skipped
 
     def _has_moved(self, look: _Look) -> bool:
-        record = self._indexes.read_record()
+        record = self.record.read()
         if record.digest != self._view.digest:
             raise TableError(
                 "another worker declares it otherwise", "Give all workers the same settings"
             )
         return self._look_at(record.revision).revision != look.revision
-
-
-def _was_not_told(view: View, rows: RowIndex) -> bool:
-    is_still_empty = rows.index.lineage and not rows.mark.table
-    return not is_still_empty and rows.mark.views.get(view.name) != view.digest

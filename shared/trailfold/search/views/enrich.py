@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from inspect import iscoroutinefunction
 from pkgutil import resolve_name
 from threading import Lock
 from typing import Any, TypeAlias
 
 from trailfold.changes.values import Value, as_text, decode_json, encode_json
-from trailfold.config.view import SEARCH_FIELD, ViewSettings
+from trailfold.config.view import SEARCH_FIELD
 from trailfold.errors import SettingsError
+from trailfold.search.views.shape import View
 
 Document: TypeAlias = dict[str, Any]
 
@@ -21,13 +23,13 @@ class EnrichmentError(Exception):
     """Its text may quote a value."""
 
 
-def enriched(body: bytes, view: ViewSettings) -> Document:
+def enriched(body: bytes, view: View) -> Document:
     document: Document = decode_json(body)
-    if view.enrich:
+    if name := view.settings.enrich:
         with _ONE_AT_A_TIME:
-            document = _call(load_function(view.enrich, view.python_path), view.enrich, document)
-    if view.search:
-        values = [value for path in view.search for value in values_at(document, path.split("."))]
+            document = _call(load_function(name, view.settings.python_path), name, document)
+    if view.search_paths:
+        values = [value for path in view.search_paths for value in values_at(document, path)]
         document[SEARCH_FIELD] = list(dict.fromkeys(_texts(values)))
     return document
 
@@ -48,8 +50,10 @@ def load_function(name: str, folder: str | None) -> Callable[[Document], object]
             f"`enrich`, {name}, cannot be set up ({type(error).__name__}{detail})",
             "Check that it imports. Its module can lie beside the settings, or in `python_path`",
         ) from None
-    if not callable(function):
-        raise SettingsError(f"`enrich`, {name}, cannot be called", "Name a function or a class")
+    if not callable(function) or iscoroutinefunction(function):
+        raise SettingsError(
+            f"`enrich`, {name}, cannot be called", "Name a class, or a function that is not async"
+        )
     return function
 
 

@@ -1,20 +1,18 @@
-"""The indexes that a view writes, and its record of them."""
+"""The indexes that a view writes."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from threading import Lock
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
-
-from trailfold.errors import TableError, require_format
+from trailfold.errors import TableError
 from trailfold.search.client import Client, RefusedError
 from trailfold.search.index import Index, open_index, read_index
 from trailfold.search.mappings import extend_mapping, require_whole_source
 from trailfold.search.names import TRAIL_FIELD, is_index_name
 from trailfold.search.pages import EVERYTHING, WHOLE_SOURCE, Hit, Page, Pager, refresh
-from trailfold.search.swap import update_record
 from trailfold.search.views.mappings import (
     Fields,
     declared_mapping,
@@ -22,7 +20,8 @@ from trailfold.search.views.mappings import (
     index_definition,
     lacking_fields,
 )
-from trailfold.search.views.notes import FORMAT, NOTES_INDEX, Listed, Notes, as_listed, whole_view
+from trailfold.search.views.record import Record, ViewRecord
+from trailfold.search.views.refills import Refills
 from trailfold.search.views.shape import View
 
 MAX_INDEXES = 500
@@ -30,21 +29,6 @@ MAX_INDEXES = 500
 # The server takes 4 KiB in a request's first line.
 _MAX_PATH_CHARACTERS = 3000
 _TRAIL_ONLY = {"_source": [TRAIL_FIELD]}
-_DELETE_IT = "Correct it, or delete the index, which is then filled again"
-
-
-class Record(msgspec.Struct):
-    v: int = FORMAT
-    digest: str = ""
-    """That of the view as it was last filled."""
-    revision: int = 0
-    """Rises before any documents are built from rows that have been written since."""
-    lineages: dict[str, str] = {}
-    """By the name of each row index."""
-    indexes: dict[str, str] = {}
-    """The uuid of each that may hold a document."""
-    was_scattered: bool = False
-    """Whether a document can be elsewhere than its id says."""
 
 
 class UnfitIndexError(Exception):
@@ -52,53 +36,50 @@ class UnfitIndexError(Exception):
 
 
 class ViewIndexes:
-    def __init__(self, client: Client, view: View, notes: Notes, pager: Pager) -> None:
+    def __init__(
+        self, client: Client, view: View, record: ViewRecord, refills: Refills, pager: Pager
+    ) -> None:
         self._client = client
         self._view = view
-        self._notes = notes
+        self._record = record
+        self._refills = refills
         self._pager = pager
         self._open: dict[str, Index] = {}
         self._lock = Lock()
-        self._refills: list[Listed] = []
-
-    def update_record(self, revise: Callable[[Record], object]) -> Record:
-        id_ = f"view/{self._view.name}"
-        return update_record(self._client, self._notes.path, id_, _decoded, revise)
-
-    def read_record(self) -> Record:
-        return self.update_record(lambda _: None)
-
-    @contextmanager
-    def refilling(self) -> Iterator[None]:
-        """Around the writes that remove the sign that the whole view must be built."""
-        with self._notes.holding() as held:
-            held.add(whole_view(self._view.name))
-            yield
-        self._notes.set_free()
-        self._refills += (as_listed(id_, note) for id_, note in held.notes.items())
-
-    def take_refills(self) -> list[Listed]:
-        refills, self._refills = self._refills, []
-        return refills
+        self._met: set[str] = set()
 
     def open(self, name: str) -> Index:
         """It is in the record before it gets any document."""
         with self._lock:
             if name not in self._open:
-                record = self.read_record()
-                if not is_index_name(name):
-                    raise UnfitIndexError(f"{name!r} is no name for an index. Correct the value")
-                if name not in record.indexes and len(record.indexes) >= MAX_INDEXES:
-                    raise UnfitIndexError(
-                        f"{name} would be one more than the {MAX_INDEXES} indexes that a view can "
-                        "have. Use `routing` for a column of so many values"
-                    )
-                index, uuid = self._prepared(name, record)
-                if record.indexes.get(name) != uuid:
-                    with self.refilling() if name in record.indexes else nullcontext():
-                        self.update_record(lambda latest: latest.indexes.update({name: uuid}))
-                self._open[name] = index
+                self._open[name] = self._entered(name, self._record.read())
             return self._open[name]
+
+    def notice_deleted(self, record: Record) -> None:
+        """Of those that values chose. Nothing else would open one whose rows do not change."""
+        chosen = {n: uuid for n, uuid in record.indexes.items() if uuid and n != self._view.name}
+        live = {
+            about["settings"]["index"]["uuid"]
+            for paths in self._grouped(chosen)
+            for about in self._client.request(
+                "GET", f"/{paths}/_settings/index.uuid", ignore_unavailable="true"
+            ).values()
+        }
+        gone = {name: uuid for name, uuid in chosen.items() if uuid not in live}
+
+        def forget(latest: Record) -> None:
+            latest.indexes |= {name: "" for name, _ in gone.items() & latest.indexes.items()}
+
+        if gone:
+            with self._refills.asking():
+                self._record.update(forget)
+
+    def without_values(self, text: str) -> str:
+        """For a log: the name of an index can hold a column's value."""
+        for name in sorted(self._met - {self._view.name}, key=len, reverse=True):
+            spellings = "|".join(map(re.escape, (name, quote(name, safe=""))))
+            text = re.sub(rf"(?<![\w-])({spellings})(?![\w-])", f"{self._view.index_prefix}*", text)
+        return text
 
     def mapped(self, name: str, wanted: Fields) -> Index:
         """With the fields that it lacked."""
@@ -120,7 +101,7 @@ class ViewIndexes:
         """Of all the indexes, with one cursor for them all."""
         scans = [
             self._pager.pages(p, EVERYTHING, cursor, _TRAIL_ONLY, ignore_unavailable="true")
-            for p in self._refreshed(self.read_record())
+            for p in self._refreshed(self._record.read())
         ]
         cursors = dict.fromkeys(range(len(scans)), cursor)
         while cursors:
@@ -133,32 +114,54 @@ class ViewIndexes:
             yield Page(hits, min(cursors.values(), default=None))
 
     def _refreshed(self, record: Record) -> list[str]:
+        groups = self._grouped(record.indexes)
+        for paths in groups:
+            refresh(self._client, paths, ignore_unavailable="true")
+        return groups
+
+    def _grouped(self, names: Collection[str]) -> list[str]:
+        self._met.update(names)
         groups = [""]
-        for name in sorted(record.indexes):
+        for name in sorted(names):
             if len(groups[-1]) + len(path := quote(name, safe="")) > _MAX_PATH_CHARACTERS:
                 groups.append("")
             groups[-1] += f",{path}" if groups[-1] else path
-        for paths in filter(None, groups):
-            refresh(self._client, paths, ignore_unavailable="true")
         return list(filter(None, groups))
 
-    def _prepared(self, name: str, record: Record) -> tuple[Index, str]:
-        client, view = self._client, self._view
-        try:
+    def _entered(self, name: str, record: Record) -> Index:
+        client, view, known = self._client, self._view, record.indexes.get(name)
+        if not is_index_name(name):
+            raise UnfitIndexError(f"{name!r} is no name for an index. Correct the value")
+        if not known and sum(map(bool, record.indexes.values())) >= MAX_INDEXES:
+            raise UnfitIndexError(
+                f"{name} would be one more than the {MAX_INDEXES} indexes that a view can have. "
+                "Use `routing` for a column of so many values"
+            )
+        self._met.add(name)
+        with _explained(f"{name} cannot be created", "Correct the view or the cluster's limit"):
             index = open_index(client, name, index_definition(view))
-            self._require_own(name, index)
-            [about] = client.request("GET", f"/{index.path}/_settings?flat_settings=true").values()
-            settings = about["settings"]
-            if record.digest != view.digest or record.indexes.get(name) != settings["index.uuid"]:
-                self._declare(index, settings)
-                index = read_index(client, index.path)
-        except RefusedError as error:
-            if error.failure.is_denial:
+        self._require_own(name, index)
+        [about] = client.request("GET", f"/{index.path}/_settings?flat_settings=true").values()
+        uuid = about["settings"]["index.uuid"]
+        if (known, record.declared.get(name)) == (uuid, view.digest):
+            return index
+
+        try:
+            misfit = f"{name} does not take the view's shape, `mappings` or `settings`"
+            with _explained(misfit, "Correct it, or delete the index, which is then filled again"):
+                self._declare(index, about["settings"])
+        except TableError as error:
+            # Another program's index, which a value happens to name, must not stop the view.
+            if known or name == view.name or isinstance(error, RefusedError):
                 raise
-            # These requests hold no value of a row for the reason to quote.
-            cause = f"{name} does not take the view's shape, `mappings` or `settings`"
-            raise TableError(f"{cause}: {error.failure.reason}", _DELETE_IT) from None
-        return index, settings["index.uuid"]
+            raise UnfitIndexError(f"{error.cause}. Correct the value, or that index") from None
+
+        def enter(latest: Record) -> None:
+            latest.indexes[name], latest.declared[name] = uuid, view.digest
+
+        with self._refills.asking() if known and known != uuid else nullcontext():
+            self._record.update(enter)
+        return read_index(client, index.path)
 
     def _require_own(self, name: str, index: Index) -> None:
         if self._view.settings.write == "merge":
@@ -180,14 +183,19 @@ class ViewIndexes:
         self._client.request("PUT", f"/{index.path}/_mapping", mapping)
 
 
+@contextmanager
+def _explained(cause: str, remedy: str) -> Iterator[None]:
+    """Around requests that hold no row for the server's reason to quote."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.failure.is_denial:
+            raise
+        raise TableError(f"{cause}: {error.failure.reason}", remedy) from None
+
+
 def _spelt(value: object) -> object:
     """As the server gives a setting back."""
     if isinstance(value, list):
         return list(map(_spelt, value))
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _decoded(source: dict[str, Any] | None) -> Record:
-    if source:
-        require_format(source["v"], FORMAT, f"a document of {NOTES_INDEX}")
-    return msgspec.convert(source or {}, Record)

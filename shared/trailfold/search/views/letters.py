@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from hashlib import sha256
+from threading import Lock
 
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.values import encode_json
@@ -28,10 +28,19 @@ class Letters:
         # No table's folder starts so.
         self._prefix = f"{DEAD_LETTERS}@views/{object_name(view)}/"
         self._listed = listed
+        self._known: set[str] | None = None
+        self._lock = Lock()
 
-    @cached_property
+    @property
     def _names(self) -> set[str]:
-        return {entry.name for entry in self._state.entries(self._prefix)}
+        with self._lock:
+            if self._known is None:
+                self._known = {entry.name for entry in self._state.entries(self._prefix)}
+            return self._known
+
+    def sound(self, ids: Collection[str]) -> Collection[str]:
+        """Those for which this call has left no letter."""
+        return [id_ for id_ in ids if self._name(id_) not in self._listed] if self._listed else ids
 
     def ids(self) -> list[str]:
         with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:

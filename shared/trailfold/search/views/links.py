@@ -5,9 +5,10 @@ A query may find too much, as doubles and milliseconds blur values. Equal links 
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from itertools import zip_longest
 from typing import TypeAlias
 
 from trailfold.changes.keys import key_part, match_key_time
@@ -25,6 +26,7 @@ from trailfold.search.fit import DATES, FRACTIONAL_LIMITS, INTEGER_RANGES
 from trailfold.search.pages import Query
 
 Link: TypeAlias = str
+Reader: TypeAlias = Callable[[str], Value]
 
 is_integer = re.compile("0|-?[1-9][0-9]{0,99}").fullmatch
 
@@ -44,18 +46,35 @@ def link_text(value: Value) -> str:
 
 
 def links_of(
-    rows: Iterable[Image], fields: Sequence[str], instants: Collection[int] = ()
+    rows: Collection[Image], fields: Sequence[str], readers: Sequence[Reader | None] = ()
 ) -> list[Link | None]:
-    """As in SQL, a NULL joins nothing. `instants` numbers the fields whose zone is no matter."""
-    if instants:
-        rows = [row | {fields[n]: _in_utc(row.get(fields[n])) for n in instants} for row in rows]
-    if len(fields) == 1:
-        [name] = fields
-        return [None if (v := row.get(name)) is None else link_text(v) for row in rows]
+    """As in SQL, a NULL joins nothing."""
+    columns = [values_of(rows, *pair) for pair in zip_longest(fields, readers)]
+    if len(columns) == 1:
+        return [None if value is None else link_text(value) for value in columns[0]]
     return [
         None if None in values else encode_json(list(map(link_text, values))).decode()
-        for values in ([row.get(name) for name in fields] for row in rows)
+        for values in zip(*columns, strict=True)
     ]
+
+
+def values_of(rows: Iterable[Image], name: str, read: Reader | None) -> list[Value]:
+    values = [row.get(name) for row in rows]
+    if read is None or str not in map(type, values):
+        return values
+    return [read(value) if type(value) is str else value for value in values]
+
+
+def reader_of(field: Field) -> Reader | None:
+    """In a field of numbers or times, text is only a spelling of one."""
+    if field.get("type") in (*INTEGER_RANGES, *FRACTIONAL_LIMITS):
+        return _as_number
+    # Text that only looks like a time has subfields.
+    return _in_utc if field.get("type") in DATES and "fields" not in field else None
+
+
+def _as_number(text: str) -> Value:
+    return next(_numbers([text]), text)
 
 
 def _in_utc(value: Value) -> Value:
@@ -146,9 +165,9 @@ def _options(name: str, field: Field, texts: list[str]) -> list[Query]:
         low, high = INTEGER_RANGES[kind]
         terms = [n for n in map(int, filter(is_integer, texts)) if low <= n < high]
     elif kind in FRACTIONAL_LIMITS:
-        terms = [
-            n for n in _numbers(texts) if -FRACTIONAL_LIMITS[kind] <= n <= FRACTIONAL_LIMITS[kind]
-        ]
+        limit = FRACTIONAL_LIMITS[kind]
+        minus_zero = [-0.0] if "0" in texts else []
+        terms = [*(n for n in _numbers(texts) if -limit <= n <= limit), *minus_zero]
     elif kind == "boolean":
         terms = [text for text in texts if text in ("true", "false")]
     elif kind in DATES:

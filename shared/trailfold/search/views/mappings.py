@@ -21,6 +21,8 @@ _PORTABLE = ("type", "format", "ignore_malformed", "ignore_above", "scaling_fact
 # Of the fields that only the user's function makes, a first 0 must not rule out a later 0.5.
 _ANY_NUMBER = {"trailfold": {"match_mapping_type": "long", "mapping": {"type": "double"}}}
 _DEFAULT_DEPTH_LIMIT = 20
+# The server names the type of an object only while it has no fields.
+_CONTAINERS = (None, "object", "nested")
 
 
 def declared_mapping(view: View) -> dict[str, Any]:
@@ -71,7 +73,7 @@ def lacking_fields(wanted: Fields, mapping: dict[str, Any]) -> Fields:
             own = mapped.get(name)
             if "properties" in field:
                 inner = {"dynamic": holder.get("dynamic"), **(own or {})}
-                is_open = inner.get("enabled", True) and inner.get("type") in (None, "nested")
+                is_open = inner.get("enabled", True) and inner.get("type") in _CONTAINERS
                 if is_open and (more := within(field["properties"], inner, f"{prefix}{name}.")):
                     lacking[name] = {"type": inner.get("type", "object"), "properties": more}
             elif own is None and takes_new_fields(holder):
@@ -90,7 +92,7 @@ def own_choices(mapped: Fields, wanted: Fields, path: Path = ()) -> Iterator[tup
         ours = wanted.get(name, {})
         if "properties" in field:
             yield from own_choices(field["properties"], ours.get("properties", {}), (*path, name))
-        elif field.get("type", "object") not in ("object", "nested", "text", "keyword") and any(
+        elif field.get("type") not in (*_CONTAINERS, "text", "keyword") and any(
             field.get(key) != ours.get(key) for key in ("type", "format")
         ):
             yield (*path, name), field

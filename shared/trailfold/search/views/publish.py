@@ -19,7 +19,9 @@ from trailfold.search.views.assemble import Fault, Joined
 from trailfold.search.views.enrich import Document, EnrichmentError, enriched
 from trailfold.search.views.indexes import UnfitIndexError, ViewIndexes
 from trailfold.search.views.mappings import Fields, Path, fit, own_choices
+from trailfold.search.views.record import Record
 from trailfold.search.views.shape import View
+from trailfold.search.views.tables import find_tables
 
 _FORMAT = 1
 _PAUSES_BEFORE_ATTEMPTS = (0, 0.1, 0.5)
@@ -43,12 +45,17 @@ class Publisher:
         self._merges = view.settings.write == "merge"
         self._places: dict[str, _Place] = {}
         self._copies: defaultdict[str, list[Hit]] = defaultdict(list)
+        self._doomed: dict[str, list[dict[str, Any]]] = {}
         self.faults: dict[str, Fault] = {}
         self.skipped: set[str] = set()
         """Those that the user's function had no time left for."""
 
     def publish(
-        self, ids: Sequence[str], built: Mapping[str, Joined | Fault], wanted: Fields
+        self,
+        ids: Sequence[str],
+        built: Mapping[str, Joined | Fault],
+        wanted: Fields,
+        record: Record,
     ) -> None:
         """An id that was not built has no row. A faulty document stays as it was."""
         self.faults = {id_: own for id_, own in built.items() if isinstance(own, Fault)}
@@ -56,7 +63,6 @@ class Publisher:
         for id_, own in built.items():
             if isinstance(own, Joined):
                 by_index[self._index_name(own)][id_] = own
-        record = self._indexes.read_record()
         if record.was_scattered:
             for hit in self._indexes.copies(list(ids), record):
                 self._copies[hit["_id"]].append(hit)
@@ -71,9 +77,23 @@ class Publisher:
 
         home = self._indexes.open(self._view.name).path
         gone = [id_ for id_ in ids if id_ not in built]
+        if self._merges and gone:
+            gone = self._still_gone(gone, None if record.was_scattered else home)
         if not record.was_scattered:
             self._remove(home, home, dict.fromkeys(gone))
         self._remove_copies(home, [*gone, *self._places.keys() - self.faults.keys()])
+
+    def _still_gone(self, ids: list[str], home: str | None) -> list[str]:
+        """No later build can bring back what others wrote. So each document is read, its row is
+        looked for once more, and only the version that was read may be removed."""
+        for id_ in ids:
+            self._doomed[id_] = [_trail_of(hit["_source"]) for hit in self._copies.get(id_, ())]
+        for id_, stored in self._client.get(home, ids).items() if home else ():
+            self._doomed[id_].append(_trail_of(stored["_source"]))
+        found = [id_ for id_ in ids if self._doomed[id_]]
+        roots = find_tables(self._client, self._view).get(self._view.root.table) if found else None
+        living = self._client.get(roots.index.path, found) if roots else {}
+        return [id_ for id_ in found if id_ not in living]
 
     def _index_name(self, document: Joined) -> str:
         value = document.index_value
@@ -122,7 +142,7 @@ class Publisher:
         return bool(self._view.settings.enrich and has_advanced) and self._must_stop()
 
     def _finished(self, joined: Joined, checks: list[tuple[Path, Field]]) -> Document:
-        document = enriched(joined.body, self._view.settings)
+        document = enriched(joined.body, self._view)
         for path, field in checks:
             fit(document, path, field)
         return document
@@ -172,11 +192,14 @@ class Publisher:
             # Two routings can lead to one shard, where the new document has replaced the old.
             if not stored or wanted == _Place(path, _trail_of(stored).get("routing", "")):
                 return None
+            if id_ in self._doomed and _trail_of(stored) not in self._doomed[id_]:
+                return None
             if wanted is None and not self._merges:
                 wanted = _Place(home, None)
             return DELETE if self._is_ours(stored, _Place(path, None), wanted) else None
 
-        routing = {id_: own or id_ for id_, own in routings.items() if any(routings.values())}
+        is_routed = any(routings.values())
+        routing = {id_: own or id_ for id_, own in routings.items() if is_routed}
         for failure in swap(self._client, path, list(routings), revise, routing=routing).values():
             raise RefusedError(f"a delete in {path}", failure)
 

@@ -156,8 +156,10 @@ class Resolver:
             if self._has_advanced and self._must_stop():
                 self._post([replace(note, cursor=cursor)])
                 return
-            hits, cursor = next(waiting)
-            self._has_advanced = True
+            hits, reached = next(waiting)
+            # With many shards, a whole page can have the number at which it began.
+            self._has_advanced |= reached != cursor
+            cursor = reached
             yield hits
 
     def _add(self, path: str, items: Iterable[str]) -> None:

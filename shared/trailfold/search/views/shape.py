@@ -43,6 +43,8 @@ class Node:
     is_nested: bool = False
     routing: str | None = None
     index_column: str | None = None
+    searched: list[str] = field(default_factory=list)
+    """Columns that only `search` names."""
     parent: "Node | None" = None
     joins: dict[str, "Node"] = field(default_factory=dict)
 
@@ -81,6 +83,11 @@ class View:
         self.nodes = {node.path: node for node in self.root.nodes()}
         self.tables = sorted({node.table for node in self.nodes.values()})
         self.index_prefix = f"{name}-" if declared.index_prefix is None else declared.index_prefix
+        self.search_paths = [
+            [field_name(unquoted(step)) for step in name_parts(path)] for path in declared.search
+        ]
+        for part, node in zip(declared.parts(), self.nodes.values(), strict=True):
+            node.searched = [name for own, name in declared.searched_columns() if own is part]
         self.is_scattered = bool(declared.routing or declared.index_column)
 
         shaping = msgspec.structs.replace(declared, python_path=None)

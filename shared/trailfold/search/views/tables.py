@@ -8,14 +8,14 @@ from trailfold.config.patterns import matches_table
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.search.client import Client
 from trailfold.search.fields import Field
-from trailfold.search.fit import DATES, INTEGER_RANGES
+from trailfold.search.fit import FRACTIONAL_LIMITS, INTEGER_RANGES
 from trailfold.search.index import Index, find_index
 from trailfold.search.mappings import require_whole_source, takes_new_fields
 from trailfold.search.names import field_name, index_name
 from trailfold.search.pages import Query, refresh
 from trailfold.search.tombstones import Mark, read_marks
 from trailfold.search.views.links import Link, link_queries, searched_field
-from trailfold.search.views.shape import View, find_field, find_fields, plain_name
+from trailfold.search.views.shape import Node, View, find_field, find_fields, plain_name
 
 
 @dataclass
@@ -33,10 +33,9 @@ class RowIndex:
         field = self.index.fields.get(name, {})
         return field.keys() == {"type"} and field["type"] in INTEGER_RANGES
 
-    def holds_instants(self, column: str) -> bool:
-        """Whether it has a type of time. Text that only looks like one has subfields."""
-        field = self.index.fields.get(find_field(column, self.index.fields), {})
-        return field.get("type") in DATES and "fields" not in field
+    def field(self, column: str) -> Field:
+        field: Field = self.index.fields.get(find_field(column, self.index.fields), {})
+        return field
 
     def queries(
         self, columns: Sequence[str], links: Collection[Link]
@@ -81,6 +80,27 @@ def find_tables(client: Client, view: View) -> Tables:
             require_whole_source(indexes[name])
             tables[table] = RowIndex(name, indexes[name], marks[name])
     return tables
+
+
+def joined_fields(node: Node, tables: Tables) -> list[tuple[Field, Field]]:
+    """For each column that it joins on, its own field and that of the table above."""
+    own, above = tables.get(node.table), node.parent and tables.get(node.parent.table)
+    pairs = zip(node.on, node.parent_on, strict=True)
+    return [(own.field(one), above.field(other)) for one, other in pairs] if own and above else []
+
+
+def require_joinable(view: View, tables: Tables) -> None:
+    for node in view.nodes.values():
+        if rows := tables.get(node.table):
+            rows.searched(node.join_columns())
+        for column, fields in zip(node.on, joined_fields(node, tables), strict=False):
+            kinds = {field.get("type") for field in fields}
+            # The text "2.50" could never be found by the number 2.5.
+            if "text" in kinds and kinds & FRACTIONAL_LIMITS.keys():
+                raise TableError(
+                    f"{node.path} joins on {column}, where one side is text and one is not",
+                    f"Declare the same type for both columns, and {START_AFRESH}",
+                )
 
 
 def refresh_rows(client: Client, tables: Tables) -> None:

@@ -1,9 +1,7 @@
 """Notes the documents that a row's write will affect, before it is sent."""
 
-import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 
 from trailfold.changes.batch import Batch
 from trailfold.changes.values import Image, encode_json
@@ -11,9 +9,7 @@ from trailfold.search.index import Index
 from trailfold.search.names import field_name
 from trailfold.search.views.links import links_of
 from trailfold.search.views.notes import Held, Kind, Note, Notes, split
-from trailfold.search.views.shape import Node, View, find_field, find_fields
-
-logger = logging.getLogger("trailfold")
+from trailfold.search.views.shape import Node, View, find_fields
 
 Write = tuple[str, Image, Image]
 
@@ -32,9 +28,6 @@ class TableWatch:
         self.joined = set(find_fields(joined, self._fields))
         if batch.truncated and self._places:
             stir()
-        for view in views:
-            for column in lacking_columns(view, batch):
-                _warn_of_idle_column(view.name, batch.table, column)
 
     @contextmanager
     def noting(self, index: Index) -> Iterator["_Noting"]:
@@ -43,22 +36,6 @@ class TableWatch:
 
     def finish(self) -> None:
         self._notes.set_free()
-
-
-def lacking_columns(view: View, batch: Batch) -> list[str]:
-    """Those that may be misspelt. Only an insert shows every column."""
-    fields = set(map(field_name, batch.columns))
-    nodes = view.nodes_of(batch.table) if batch.first_insert else []
-    named = (column for node in nodes for column in node.columns())
-    return sorted({column for column in named if find_field(column, fields) not in fields})
-
-
-@cache
-def _warn_of_idle_column(view: str, table: str, column: str) -> None:
-    """Once in a process. It is no error, since the source may add the column later."""
-    logger.warning(
-        "the view %s names %s, and an insert into %s has no such column", view, column, table
-    )
 
 
 class _Noting:
