@@ -1,4 +1,4 @@
-"""A synthetic pet clinic: each owner has one or two pets, and each pet up to four visits."""
+"""A synthetic pet clinic: each owner has a cat and perhaps another pet, with 0 to 4 visits."""
 
 import random
 from collections import defaultdict
@@ -12,7 +12,7 @@ from trailfold.local.file_writer import json_chunk
 
 Row = dict[str, Any]
 
-_TYPES = {"cat": 60, "dog": 25, "bird": 6, "hamster": 5, "lizard": 2, "snake": 2}
+_TYPES = ("cat", "dog", "bird", "hamster", "lizard", "snake")
 _SYLLABLES = "an bel cor da el fi go han is jo ka lu mar no os pe ri sa to vi"
 _VISITS = """
     rabies shot and a check of the teeth | limping on the left hind leg after a fall |
@@ -30,8 +30,8 @@ class Clinic:
         """Each owner is followed by the pets and the visits."""
         for owner in range(1, owners + 1):
             self.log.append(self._insert("owners", **self._owner()))
-            for _ in range(self._chance.randint(1, 2)):
-                self.log.append(self._insert("pets", owner_id=owner, **self._pet()))
+            for kind in (1, self._chance.randint(1, len(_TYPES)))[: self._chance.randint(1, 2)]:
+                self.log.append(self._insert("pets", owner_id=owner, **self._pet(kind)))
                 pet = len(self._tables["pets"])
                 self.log += (self._visit(pet) for _ in range(self._chance.randint(0, 4)))
 
@@ -53,10 +53,8 @@ class Clinic:
                 records.append(self._update("pets", pet, owner_id=owner))
         return records
 
-    def rename_commonest_type(self) -> tuple[Row, int]:
-        """With the number of owners that it reaches."""
-        owners = {pet["owner_id"] for pet in self._tables["pets"].values() if pet["type_id"] == 1}
-        return self._update("types", 1, name="house cat"), len(owners)
+    def rename_cats(self) -> Row:
+        return self._update("types", 1, name="house cat")
 
     def documents(self) -> dict[str, Row]:
         """Without what enrichment adds."""
@@ -86,8 +84,7 @@ class Clinic:
             "telephone": f"608555{self._chance.randrange(10_000):04}",
         }
 
-    def _pet(self) -> Row:
-        [kind] = self._chance.choices(range(1, len(_TYPES) + 1), list(_TYPES.values()))
+    def _pet(self, kind: int) -> Row:
         return {"name": self._name(), "birth_date": self._day(), "type_id": kind}
 
     def _visit(self, pet: int) -> Row:

@@ -15,15 +15,19 @@ from benchmarks.clinic import Clinic, write_chunks
 from benchmarks.measure import Cost, add_server_option, run_python, server
 from tests.support.proxy import running_proxy
 from trailfold.config.load import load_settings
-from trailfold.pipeline.apply import Applier, Terms
+from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import chunk_at
 from trailfold.pipeline.deadline import Deadline
+from trailfold.pipeline.errands import Errand
+from trailfold.pipeline.report import ApplyReport
+from trailfold.pipeline.worker import work_on, work_on_views
 
 SETTINGS = Path(__file__).parents[1] / "examples" / "petclinic" / "trailfold.toml"
 VIEW = "petclinic-index"
 
 _SMALL_CHANGES = 100
 _SMALL_CHUNKS = 21
+_SHORT_SECONDS = 5
 
 
 class Bench:
@@ -47,16 +51,24 @@ class Bench:
 
     def calls(self, folder: Path, *, with_view: bool = True) -> list[float]:
         """The seconds of each chunk in a warm function's call of its own."""
-        options = {"opensearch": {"url": self.url}, "state": mkdtemp(dir=self.scratch)}
-        applier = Applier(load_settings(str(SETTINGS) if with_view else None, options))
-        seconds = []
+        applier, seconds = self._applier(with_view), []
         for path in sorted(folder.iterdir()):
-            start = perf_counter()
-            terms = Terms(resume=True, deadline=Deadline(300))
-            if errors := applier.apply([chunk_at(str(path))], terms).errors():
-                raise RuntimeError(errors[0])
-            seconds.append(perf_counter() - start)
+            seconds.append(_call(work_on, [chunk_at(str(path))], applier, Deadline(300), None))
         return seconds
+
+    def short_calls(self, folder: Path) -> list[float]:
+        """The seconds of one chunk's call, and of each errand that follows."""
+        applier, errands = self._applier(with_view=True), list[Errand]()
+        chunks = [chunk_at(str(path)) for path in folder.iterdir()]
+        seconds = [_call(work_on, chunks, applier, Deadline(_SHORT_SECONDS), errands.append)]
+        while errands:
+            errands.pop()
+            seconds.append(_call(work_on_views, applier, Deadline(_SHORT_SECONDS), errands.append))
+        return seconds
+
+    def _applier(self, with_view: bool) -> Applier:
+        options = {"opensearch": {"url": self.url}, "state": mkdtemp(dir=self.scratch)}
+        return Applier(load_settings(str(SETTINGS) if with_view else None, options))
 
     def check(self, clinic: Clinic) -> None:
         self._client.indices.refresh(index=VIEW)
@@ -111,24 +123,35 @@ def loads(bench: Bench, owners: int, rounds: int) -> None:
 
 
 def sizes(bench: Bench, owners: int) -> None:
-    print(f"\n{'owners':>8} {'load: requests':>15} {'small chunk: ms':>16} {'requests':>9}", end="")
-    print(f" {'look-up: documents':>19} {'s':>6}")
     for count in (owners // 10, owners):
         clinic = Clinic(count)
         bench.reset()
+        print(f"\n{count:,} owners")
         with running_proxy(bench.url) as proxy:
             bench.command(bench.written(clinic.log), url=proxy.url)
-            load_requests = len(proxy.calls)
+            print(f"  the load: {len(clinic.log):,} rows in {len(proxy.calls):,} requests")
+
+            seconds = bench.short_calls(bench.written([clinic.rename_cats()]))
+            bench.check(clinic)
+            print(
+                f"  a look-up in every document: {len(seconds)} calls of {_SHORT_SECONDS} s, "
+                f"{sum(seconds):.1f} s in all, the longest {max(seconds):.1f} s"
+            )
+
+            proxy.calls.clear()
             bench.command(bench.written(clinic.changes(_SMALL_CHANGES)), url=proxy.url)
-            small_requests = len(proxy.calls) - load_requests
         small = Path(mkdtemp(dir=bench.scratch))
         write_chunks(small, clinic.changes(_SMALL_CHANGES * _SMALL_CHUNKS), _SMALL_CHANGES)
         milliseconds = 1000 * median(bench.calls(small))
-        rename, reached = clinic.rename_commonest_type()
-        seconds = bench.command(bench.written([rename])).seconds
         bench.check(clinic)
-        print(f"{count:8,} {load_requests:15,} {milliseconds:16.0f} {small_requests:9}", end="")
-        print(f" {reached:19,} {seconds:6.1f}")
+        print(f"  a small chunk: {milliseconds:.0f} ms, or {len(proxy.calls)} requests by command")
+
+
+def _call(work: Callable[..., ApplyReport], *arguments: object) -> float:
+    start = perf_counter()
+    if errors := work(*arguments).errors():
+        raise RuntimeError(errors[0])
+    return perf_counter() - start
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Read, revise, and write back only if nobody else wrote in between."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import Any, TypeAlias, TypeVar
@@ -18,7 +18,9 @@ Revise: TypeAlias = Callable[[str, dict[str, Any] | None], bytes | None]
 """From an id and its stored source, if any, to the new source, DELETE, or None to leave it."""
 
 _Stored: TypeAlias = dict[str, dict[str, Any]]
+_Writes: TypeAlias = tuple[list[str], list[bytes]]
 
+_WORTH_A_REQUEST_BYTES = 1024 * 1024
 _DOCUMENT_FAULTS = {
     "mapper_parsing_exception",
     "document_parsing_exception",
@@ -47,8 +49,8 @@ def swap(
     read = partial(client.get, index, routing=routing)
     while ids:
         conflicts = []
-        for window, stored in _read_in_windows(read, ids, likely_new):
-            written, actions = _actions(window, stored, revise, routing)
+        windows = _read_in_windows(read, ids, likely_new)
+        for written, actions in _gathered(_actions(*each, revise, routing) for each in windows):
             before_write()
             for number, failure in client.bulk(index, actions).items():
                 if failure.status == HTTPStatus.CONFLICT:
@@ -116,9 +118,20 @@ def _read_in_windows(
         unread = []
 
 
+def _gathered(parts: Iterable[_Writes]) -> Iterator[_Writes]:
+    """Each request waits for the server's disk, so the first small windows share one."""
+    written, actions = list[str](), list[bytes]()
+    for more_written, more_actions in parts:
+        written, actions = written + more_written, actions + more_actions
+        if sum(map(len, actions)) >= _WORTH_A_REQUEST_BYTES:
+            yield written, actions
+            written, actions = [], []
+    yield written, actions
+
+
 def _actions(
     ids: list[str], stored: _Stored, revise: Revise, routing: Mapping[str, str]
-) -> tuple[list[str], list[bytes]]:
+) -> _Writes:
     written, actions = [], []
     for id_ in ids:
         document = stored.get(id_)

@@ -51,6 +51,8 @@ def links_of(
     """As in SQL, a NULL joins nothing."""
     columns = [values_of(rows, *pair) for pair in zip_longest(fields, readers)]
     if len(columns) == 1:
+        if set(map(type, columns[0])) == {int}:
+            return list(map(str, columns[0]))
         return [None if value is None else link_text(value) for value in columns[0]]
     return [
         None if None in values else encode_json(list(map(link_text, values))).decode()

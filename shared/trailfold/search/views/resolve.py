@@ -18,7 +18,7 @@ from trailfold.search.views.tables import Tables
 
 PIECE_DOCUMENTS = 2000
 _SMALL_PIECE = 500
-_FEW_PIECES = 6
+_FEW_PIECES = 3
 
 # What is collected is stored as notes once it takes about this much memory.
 _LOT_BYTES = 48 * 1024 * 1024
