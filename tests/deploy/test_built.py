@@ -162,6 +162,9 @@ def test_lambda_ends_equal_to_the_source(both, shop, layer, s3, s3_bucket):
             lambda key: run(bridged(s3_bucket, key)),
             tick,
         )
+        # A lost hand-off leaves the view behind, until a tick's errand arrives.
+        for errand in take_messages(sqs, queue):
+            assert apply.call(queued(errand)) == {"batchItemFailures": []}
     assert sum(item[0].endswith("large") for errand in calls for item in errand["errand"]) > 4
     assert_equal_to_source(both, shop, f"s3://{state}")
 

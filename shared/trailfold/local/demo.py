@@ -19,10 +19,12 @@ from trailfold.local.opensearch import VERSION, running_opensearch
 from trailfold.local.sail import SailEngine
 from trailfold.local.shop import TABLES, Shop
 from trailfold.local.shop_view import VIEW, VIEW_QUERY, VIEW_SETTINGS
-from trailfold.pipeline.apply import Applier
+from trailfold.pipeline.apply import Applier, Terms
 from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.merge import merge_tick
 from trailfold.pipeline.state import open_state
+from trailfold.pipeline.worker import work_on_views
 from trailfold.search.client import Client
 from trailfold.search.names import TRAIL_FIELD, index_name
 from trailfold.storage.folder import FolderStorage
@@ -32,6 +34,7 @@ _SEED = 4
 _CHANGES = 12_000
 _WORKERS = 4
 _TICKS = 3
+_CALL_SECONDS = 300
 _SHOWN_ROWS = 5
 _MAX_HITS = 10_000
 
@@ -94,13 +97,15 @@ def _deliver(shop: Shop, bucket: FolderStorage, settings: Settings) -> list[str]
 
     def on_upload(name: str) -> list[str]:
         bucket.write(name, chunks[name])
-        return applier.apply([Chunk(bucket, name)]).errors()
+        terms = Terms(deadline=Deadline(_CALL_SECONDS))
+        return applier.apply([Chunk(bucket, name)], terms).errors()
 
     errors = []
     for tick in range(_TICKS):
         uploads = events[tick::_TICKS]
         with ThreadPoolExecutor(_WORKERS) as pool:
             errors += [error for failed in pool.map(on_upload, uploads) for error in failed]
+        errors += work_on_views(applier, Deadline(_CALL_SECONDS), None).errors()
         report = merge_tick(settings)
         errors += report.errors
         print(
