@@ -15,7 +15,7 @@ demo: $(VENV)/.local
 	$(BIN)/trailfold demo
 
 test:
-	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint test-warehouse test-rest
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync test-rest lint test-warehouse
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -29,7 +29,7 @@ def add_server_option(parser: ArgumentParser) -> None:
 
 
 def server(given: str | None) -> AbstractContextManager[str]:
-    return nullcontext(given) if given else running_opensearch("2g")
+    return nullcontext(given) if given else running_opensearch("-Xms2g -Xmx2g")
 
 
 class Cost(NamedTuple):

@@ -23,6 +23,8 @@ _OLDEST_JAVA = 11
 _NEWEST_JAVA = 23
 _CHECK_NETWORK = f"Check the network, and that Java {_OLDEST_JAVA} to {_NEWEST_JAVA} is installed"
 _START_SECONDS = 180
+# Java's optimising compiler takes more time than it saves in a server that runs for minutes.
+_FOR_A_SHORT_LIFE = "-Xms1g -Xmx1g -XX:TieredStopAtLevel=1"
 _SETTINGS = """\
 discovery.type: single-node
 network.host: 127.0.0.1
@@ -34,7 +36,7 @@ cluster.routing.allocation.disk.threshold_enabled: false
 
 
 @contextmanager
-def running_opensearch(heap: str = "1g") -> Iterator[str]:
+def running_opensearch(java_options: str = _FOR_A_SHORT_LIFE) -> Iterator[str]:
     """Gives the server's URL."""
     # The server refuses to run as root, and another user may not be let into root's TMPDIR.
     as_root = os.geteuid() == 0
@@ -45,7 +47,7 @@ def running_opensearch(heap: str = "1g") -> Iterator[str]:
         environment = {
             "PATH": os.environ.get("PATH", os.defpath),
             "OPENSEARCH_JAVA_HOME": str(_system_java() or _conda_java(root / "java")),
-            "OPENSEARCH_JAVA_OPTS": f"-Xms{heap} -Xmx{heap}",
+            "OPENSEARCH_JAVA_OPTS": java_options,
             "OPENSEARCH_TMPDIR": str(home / "tmp"),
         }
         with (root / "output.log").open("wb") as log:
