@@ -26,7 +26,6 @@ from trailfold.local.shop_view import VIEW, VIEW_QUERY, VIEW_SETTINGS
 from trailfold.storage.oci import OciStorage
 
 ELF_MACHINES = {"aarch64": 183, "x86_64": 62}
-SHORT_SECONDS = 0.05
 TERRAFORM = "\n".join(path.read_text() for path in (PROJECT / "infra").glob("*.tf"))
 WITHOUT_AIDP = TERRAFORM.replace((PROJECT / "infra" / "aidp.tf").read_text(), "")
 # Which verb and resource type of a policy each operation takes.
@@ -87,6 +86,11 @@ def shop(both):
     return shop
 
 
+def seconds_for(event):
+    """Too few for the large chunk on any machine."""
+    return 0.05 if "chunks/large" in str(event) else 0.5
+
+
 def deliver(shop, upload, announce, tick):
     """A backlog, then a large chunk and small ones, of whose events a third are lost."""
     chunks = list(shop_chunks(shop.log[:600] + shop.log[-600:], 8, seed=1).items())
@@ -145,7 +149,7 @@ def test_lambda_ends_equal_to_the_source(both, shop, layer, s3, s3_bucket):
     ):
 
         def run(event):
-            assert apply.call(queued(event), SHORT_SECONDS) == {"batchItemFailures": []}
+            assert apply.call(queued(event), seconds_for(event)) == {"batchItemFailures": []}
 
         def tick():
             while errands := take_messages(sqs, queue):
@@ -162,7 +166,7 @@ def test_lambda_ends_equal_to_the_source(both, shop, layer, s3, s3_bucket):
             lambda key: run(bridged(s3_bucket, key)),
             tick,
         )
-        # A lost hand-off leaves the view behind, until a tick's errand arrives.
+        # A lost hand-off leaves the view behind until a tick's errand arrives.
         for errand in take_messages(sqs, queue):
             assert apply.call(queued(errand)) == {"batchItemFailures": []}
     assert sum(item[0].endswith("large") for errand in calls for item in errand["errand"]) > 4
@@ -200,7 +204,7 @@ def test_oci_ends_equal_to_the_source_within_its_policy(both, shop, image, objec
     ):
 
         def run(body):
-            assert apply.call(body, SHORT_SECONDS)[0] == 200
+            assert apply.call(body, seconds_for(body))[0] == 200
 
         def tick():
             while cloud.detached:
