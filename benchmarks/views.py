@@ -1,5 +1,6 @@
 """What a view of three levels adds to `trailfold apply`, on a warm OpenSearch."""
 
+import gc
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import chunk_at
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import Errand
+from trailfold.pipeline.garbage import collect_seldom
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.worker import work_on, work_on_views
 
@@ -67,6 +69,9 @@ class Bench:
         return seconds
 
     def _applier(self, with_view: bool) -> Applier:
+        # As in a function, whose collector does not have this process's clinic to search.
+        gc.freeze()
+        collect_seldom()
         options = {"opensearch": {"url": self.url}, "state": mkdtemp(dir=self.scratch)}
         return Applier(load_settings(str(SETTINGS) if with_view else None, options))
 

@@ -9,10 +9,12 @@ from collections.abc import Sequence
 from trailfold.cli.arguments import build_parser
 from trailfold.cli.commands import COMMANDS, Exit, complain
 from trailfold.errors import TrailfoldError
+from trailfold.pipeline.garbage import collect_seldom
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
+    collect_seldom()
     log = logging.StreamHandler()
     log.setFormatter(logging.Formatter("trailfold: %(message)s"))
     logging.getLogger("trailfold").handlers = [log]

@@ -17,6 +17,7 @@ from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk, only_chunks
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import Errand
+from trailfold.pipeline.garbage import collect_seldom
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.worker import work_for_sweep, work_on, work_on_views
 
@@ -45,6 +46,7 @@ def calling(
     id_: str, seconds: float, publish: Callable[[Settings, Metrics], object]
 ) -> Iterator[Call]:
     start_log(id_)
+    collect_seldom()
     try:
         yield Call(Deadline(seconds), publish)
     except TrailfoldError as error:

@@ -5,6 +5,7 @@ A document whose rows come in several batches of the run is so built once.
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
 from math import isinf
@@ -16,7 +17,7 @@ from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.report import ApplyReport
 from trailfold.search.client import Client
-from trailfold.search.pages import Pager
+from trailfold.search.pages import Pager, refresh
 from trailfold.search.target import SearchTarget
 from trailfold.search.views.catch_up import CatchUp
 from trailfold.search.views.letters import Letters
@@ -29,6 +30,7 @@ from trailfold.storage.base import Storage
 # A function cannot outlive its deadline. A command can, but holds no note for nearly this long.
 _COMMAND_LEASE_SECONDS = 900
 _LATE_REQUEST_SECONDS = 120
+_WORTH_A_REFRESH = 1000
 
 
 class Views:
@@ -62,6 +64,7 @@ class ViewRun:
         self._lease = lease
         self._notes = Notes(views.client, lease)
         self._is_stirred = False
+        self._ahead = ThreadPoolExecutor(views.client.connections)
         self.target = SearchTarget(views.client, self._watch)
 
     def stir(self) -> None:
@@ -69,6 +72,7 @@ class ViewRun:
         self._is_stirred = True
 
     def catch_up(self, on_progress: Callable[[int, int], object], *, is_errand: bool) -> None:
+        self._ahead.shutdown(cancel_futures=True)
         sees_to_all = self._is_command or is_errand
         if not (sees_to_all or self._is_stirred):
             return
@@ -144,8 +148,14 @@ class ViewRun:
         self._report.views_left |= record.end_turn(until)
 
     def _watch(self, batch: Batch) -> TableWatch | None:
-        watch = TableWatch(self._views.views, batch, self._notes, self.stir)
+        watch = TableWatch(self._views.views, batch, self._notes, self.stir, self._refresh_ahead)
         return watch if watch.views else None
+
+    def _refresh_ahead(self, index: str, noted: int) -> None:
+        """While the next table is written, so that the refresh that counts finds little to do.
+        Its failure can be ignored for the same reason. A command has more rounds to come."""
+        if noted >= _WORTH_A_REFRESH and not self._is_command:
+            self._ahead.submit(refresh, self._views.client, index)
 
 
 def _tag(chunk: Chunk) -> str:

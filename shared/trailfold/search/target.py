@@ -47,7 +47,7 @@ class Watch(Protocol):
     def noting(self, index: Index) -> AbstractContextManager["Noting"]:
         """For the length of one swap."""
 
-    def finish(self) -> None:
+    def finish(self, index: Index) -> None:
         """After the batch's last write."""
 
 
@@ -134,7 +134,7 @@ class _BatchWriter:
         if after.views.items() - self._views.items():
             self._tombstones.update_mark(self._drop_untold_views)
         if self._watch:
-            self._watch.finish()
+            self._watch.finish(self._index)
         return list(self._letters.values())
 
     def _drop_untold_views(self, mark: Mark) -> None:

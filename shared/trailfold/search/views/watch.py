@@ -16,12 +16,20 @@ Write = tuple[str, Image, Image]
 
 class TableWatch:
     def __init__(
-        self, views: Sequence[View], batch: Batch, notes: Notes, stir: Callable[[], object]
+        self,
+        views: Sequence[View],
+        batch: Batch,
+        notes: Notes,
+        stir: Callable[[], object],
+        on_written: Callable[[str, int], object],
     ) -> None:
-        """`stir` is called once there may be notes to see to."""
+        """`stir` is called once there may be notes to see to. `on_written` gets the row index and
+        the number of items that were noted for it."""
         self._places = [(view, node) for view in views for node in view.nodes_of(batch.table)]
         self._notes = notes
         self._stir = stir
+        self._on_written = on_written
+        self._noted: list[int] = []
         self._fields = set(map(field_name, batch.columns))
         self.views = {view.name: view.digest for view, _ in self._places}
         joined = [column for _, node in self._places for column in node.join_columns()]
@@ -33,9 +41,11 @@ class TableWatch:
     def noting(self, index: Index) -> Iterator["_Noting"]:
         with self._notes.holding() as held:
             yield _Noting(self._places, self._fields | index.fields.keys(), held, self._stir)
+        self._noted += [note.count for note in held.notes.values()]
 
-    def finish(self) -> None:
+    def finish(self, index: Index) -> None:
         self._notes.set_free()
+        self._on_written(index.path, sum(self._noted))
 
 
 class _Noting:
