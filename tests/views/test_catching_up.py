@@ -89,6 +89,16 @@ def test_rows_that_are_never_refreshed_by_the_server_reach_the_view(search, fami
     assert family.family() == {1: {}, 2: {10: []}}
 
 
+def test_the_failure_of_a_refresh_ahead_changes_nothing(family, proxy, workers, monkeypatch):
+    monkeypatch.setattr("trailfold.pipeline.views._WORTH_A_REFRESH", 1)
+    refused = []
+    proxy.on("_owners/_refresh", lambda call: refused.append(call) or (403, {}, b"{}"))
+    chunk = family.chunk(OWNERS=[insert(4, 3, NAME="c")], PETS=[update(5, 10, OWNER=3)])
+    assert not workers.announce(chunk).errors()
+    assert refused
+    assert family.family() == {1: {}, 2: {}, 3: {10: []}}
+
+
 def test_a_change_to_a_column_that_no_view_uses_costs_the_views_nothing(
     search, family, proxy, workers
 ):
