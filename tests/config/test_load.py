@@ -74,7 +74,7 @@ def test_no_two_settings_share_a_variable_and_the_manual_lists_them_all():
     manual = "".join(page.read_text() for page in (PROJECT / "docs").glob("*.md"))
     names = [*(path[-1] for path in paths), *TableSettings.__struct_fields__]
     names += (*ViewSettings.__struct_fields__, *Child.__struct_fields__)
-    assert [name for name in names if not re.search(rf"[`.\[]{name}[`.\]]", manual)] == []
+    assert [n for n in names if not re.search(rf"[`.\[]{n}(\.NAME)?[`\]]", manual)] == []
 
 
 def test_an_engine_takes_the_rules_that_it_does_not_set_from_the_warehouse(load):

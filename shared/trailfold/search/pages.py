@@ -69,11 +69,11 @@ class Pager:
         kind, ties = (indexes, fetch is WHOLE_SOURCE), 0
         while True:
             # Each shard counts for itself, so several can have the number at which a page ends.
-            size = ties + self._sizes.get(kind, FIRST_READ)
+            size = min(ties + self._sizes.get(kind, FIRST_READ), _MAX_HITS)
             onward = [query, {"range": {"_seq_no": {"gte": cursor}}}]
             body = {
                 "query": {"bool": {"filter": onward}} if cursor else query,
-                "size": min(size, _MAX_HITS),
+                "size": size,
                 "sort": "_seq_no",
                 "track_total_hits": False,
                 **fetch,
@@ -82,11 +82,11 @@ class Pager:
                 "POST", f"/{indexes}/_search", body, preference="_primary", **params
             )
             hits = require_all_shards(reply, indexes)["hits"]["hits"]
-            if len(hits) < min(size, _MAX_HITS):
+            if len(hits) < size:
                 yield Page(hits, None)
                 return
             sample = hits[:: max(1, size // FIRST_READ)]
-            self._sizes[kind] = min(next_read(size, sample), _MAX_HITS)
+            self._sizes[kind] = next_read(size, sample)
             [cursor] = hits[-1]["sort"]
             ties = sum(hit["sort"][0] == cursor for hit in hits)
             yield Page(hits, cursor)

@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 
 import msgspec
@@ -23,6 +23,8 @@ from trailfold.search.swap import DELETE, swap_own
 
 NOTES_INDEX = ".trailfold-views"
 FORMAT = 1
+
+T = TypeVar("T")
 
 _MAPPINGS = {
     "dynamic": False,
@@ -142,7 +144,7 @@ class Notes:
             wanted.append({"terms": {"chunks": self._lease.chunks}})
         fetch = {"_source": {"excludes": ["items", "chunks"]}}
         hits = Pager(self._client).hits(self.path, {"bool": {"filter": wanted}}, fetch)
-        found = {hit["_id"]: _decoded(hit["_source"]) for hit in hits}
+        found = {hit["_id"]: decode_stored(hit["_source"], Note) for hit in hits}
         now = time.time()
         return [Listed(id_, note, note.until < now) for id_, note in found.items()]
 
@@ -152,7 +154,10 @@ class Notes:
             some = listed[start : start + _NOTES_PER_READ]
             found = self._client.get(self.path, [entry.id for entry in some])
             for entry in some:
-                yield entry, _decoded(found[entry.id]["_source"]) if entry.id in found else None
+                yield (
+                    entry,
+                    decode_stored(found[entry.id]["_source"], Note) if entry.id in found else None,
+                )
 
     def remove(self, listed: Iterable[Listed]) -> None:
         """Those that were free when they were listed, and that no late holder has touched since."""
@@ -169,7 +174,7 @@ class Notes:
         claimed: list[Note | None] = []
 
         def take(_: str, source: dict[str, Any] | None) -> bytes | None:
-            note = _decoded(source) if source else None
+            note = decode_stored(source, Note) if source else None
             if note is None or (note.holder != self._holder and note.until >= time.time()):
                 claimed.append(None)
                 return None
@@ -185,7 +190,7 @@ class Notes:
         def revise(_: str, source: dict[str, Any] | None) -> bytes | None:
             if not source or source["holder"] != self._holder:
                 return None
-            rest = msgspec.structs.replace(_decoded(source), items=left, count=len(left))
+            rest = msgspec.structs.replace(decode_stored(source, Note), items=left, count=len(left))
             return encode_json(self._lease.off(rest)) if left else DELETE
 
         swap_own(self._client, self.path, [id_], revise)
@@ -220,6 +225,7 @@ def as_listed(id_: str, note: Note) -> Listed:
     return Listed(id_, msgspec.structs.replace(note, items=[], holder="", until=0), is_free=True)
 
 
-def _decoded(source: dict[str, Any]) -> Note:
+def decode_stored(source: dict[str, Any], kind: type[T]) -> T:
+    """A note, or a view's record."""
     require_format(source["v"], FORMAT, f"a document of {NOTES_INDEX}")
-    return msgspec.convert(source, Note)
+    return msgspec.convert(source, kind)

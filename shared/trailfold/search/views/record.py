@@ -6,10 +6,9 @@ from typing import Any
 
 import msgspec
 
-from trailfold.errors import require_format
 from trailfold.search.client import Client
 from trailfold.search.swap import update_record
-from trailfold.search.views.notes import FORMAT, NOTES_INDEX, Notes
+from trailfold.search.views.notes import FORMAT, Notes, decode_stored
 
 
 class Record(msgspec.Struct):
@@ -67,6 +66,4 @@ class ViewRecord:
 
 
 def _decoded(source: dict[str, Any] | None) -> Record:
-    if source:
-        require_format(source["v"], FORMAT, f"a document of {NOTES_INDEX}")
-    return msgspec.convert(source or {}, Record)
+    return decode_stored(source, Record) if source else Record()

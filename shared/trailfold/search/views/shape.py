@@ -86,8 +86,9 @@ class View:
         self.search_paths = [
             [field_name(unquoted(step)) for step in name_parts(path)] for path in declared.search
         ]
+        searched = declared.searched_columns()
         for part, node in zip(declared.parts(), self.nodes.values(), strict=True):
-            node.searched = [name for own, name in declared.searched_columns() if own is part]
+            node.searched = [name for own, name in searched if own is part]
         self.is_scattered = bool(declared.routing or declared.index_column)
 
         shaping = msgspec.structs.replace(declared, python_path=None)
