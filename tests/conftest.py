@@ -2,6 +2,7 @@ import logging
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from uuid import uuid4
 
@@ -37,7 +38,10 @@ os.environ.update(
 
 @pytest.fixture(scope="session")
 def opensearch():
-    with running_opensearch() as url:
+    """A server that is left running spares each run its start."""
+    running = os.environ.get("TEST_OPENSEARCH_URL", "")
+    assert not running or running.startswith("http://127.0.0.1:")
+    with nullcontext(running) if running else running_opensearch() as url:
         # With no memory of deletes on the server, only trailfold's own can keep a row deleted.
         OpenSearch(url).indices.put_template(
             name="forgetful",

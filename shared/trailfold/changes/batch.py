@@ -1,6 +1,7 @@
 """One table's changes, from any chunks in any order, folded to one state per key."""
 
 from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
 from functools import cached_property
 from typing import Protocol
 
@@ -22,6 +23,14 @@ class Delete(Struct, gc=False):
     floor: Position
     image: Image
     """Holds the key's columns, which the state of a deleted row no longer does."""
+
+
+class Delivery(Enum):
+    FIRST = auto()
+    REPEAT = auto()
+    """Of chunks that have their receipts."""
+    REPLAY = auto()
+    """For a target that may have lost what it once had."""
 
 
 class Owner(Protocol):
@@ -54,6 +63,9 @@ class Batch:
         """The newest truncate. Each target joins it into `rows`, along with older ones."""
         self.key_changes: list[KeyChange] = []
         self.chunks: dict[str, list[Position]] = {}
+        self.delivery = Delivery.FIRST
+        self.wrong: dict[str, RowState] = {}
+        """By a key of `rows`, stored values that no change wrote, which a repair discards."""
         self._watches: dict[str, CollisionWatch] = {}
         self._unplaced: list[tuple[str | None, RowState, str]] = []
 

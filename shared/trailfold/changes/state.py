@@ -38,6 +38,16 @@ class RowState(Struct, gc=False):
         copy.join(self)
         return copy
 
+    def discard(self, wrong: "RowState") -> bool:
+        """Drop those of its columns that nothing has written since. True if there were any."""
+        found = [
+            c for c in wrong.values if c in self.values and self.position(c) == wrong.position(c)
+        ]
+        for column in found:
+            del self.values[column]
+            self.positions.pop(column, None)
+        return bool(found)
+
     def join(self, other: "RowState") -> bool:
         """Take in `other`, which is left as it is, and say whether that changed anything.
 

@@ -4,12 +4,44 @@ import logging
 import os
 import signal
 import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
+from importlib import import_module
+from keyword import iskeyword
 
-from trailfold.cli.arguments import build_parser
-from trailfold.cli.commands import COMMANDS, Exit, complain
+from trailfold.cli.options import set_defaults
+from trailfold.cli.output import Exit, complain
 from trailfold.errors import TrailfoldError
 from trailfold.pipeline.garbage import collect_seldom
+
+_COMMANDS = (
+    "demo",
+    "inspect",
+    "apply",
+    "merge",
+    "doctor",
+    "import",
+    "install-runner",
+    "drop-stage-tables",
+)
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="trailfold",
+        description="Apply GoldenGate trail chunks to OpenSearch and a warehouse, in any order.",
+        epilog="Exit status: 0 done, 1 an error, 2 wrong usage, 3 dead letters, 4 rows differ or "
+        "something is held or late, 5 some rows could not be verified.",
+    )
+    set_defaults(parser)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in _COMMANDS:
+        module_name = name.replace("-", "_") + "_" * iskeyword(name)
+        module = import_module(f"trailfold.cli.commands.{module_name}")
+        own = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        own.set_defaults(run=module.run)
+        module.define(own)
+    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        status = COMMANDS[arguments.command](arguments)
+        status: Exit = arguments.run(arguments)
         sys.stdout.flush()
     except TrailfoldError as error:
         complain(str(error))

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, Protocol, TypeVar
 from uuid import uuid4
 
-from trailfold.changes.batch import Batch
+from trailfold.changes.batch import Batch, Delivery
 from trailfold.changes.dead_letter import DeadLetter
 from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
@@ -29,6 +29,7 @@ from trailfold.search.names import TRAIL_FIELD, field_name, index_name
 from trailfold.search.rows import FittedRows
 from trailfold.search.scan import ids_reaching_below
 from trailfold.search.swap import DELETE, swap
+from trailfold.search.takeover import take_over
 from trailfold.search.tombstones import Mark, Tombstones
 
 _SLICE_ROWS = 2000
@@ -111,7 +112,9 @@ class _BatchWriter:
         known_tombstones = before.newest
         if batch.deletes or batch.truncated:
             before, known_tombstones = self._record_removals()
-        if batch.truncated and before.swept < before.truncated:
+        # A restored index can be older than the scan that its mark tells of.
+        is_swept = before.swept >= before.truncated and batch.delivery is not Delivery.REPLAY
+        if batch.truncated and not is_swept:
             self._sweep(before.truncated)
 
         def write_slice(states: dict[str, RowState]) -> None:
@@ -148,6 +151,8 @@ class _BatchWriter:
         self._drop_untold_views(mark)
         if not mark.key:
             mark.id_form = batch.id_form
+            if not self._index.lineage:
+                mark.began_empty = not take_over(self._client, self._index, batch)
         batch.claim(mark, f"the index {index_name(batch.table)}")
         if batch.key and mark.id_form != batch.id_form:
             raise TableError(
@@ -203,7 +208,7 @@ class _BatchWriter:
             return state
 
         inserted = {k for k, s in states.items() if s.floor and s.values and k not in misfits}
-        rejected = self._join_in(list(states), storable, inserted)
+        rejected = self._join_in(list(states), storable, inserted, self._batch.wrong)
         for key, failure in rejected.items():
             self._set_aside(key, _explain(failure))
         # A rejected insert must not undo the delete before it.
@@ -219,16 +224,19 @@ class _BatchWriter:
         keys: list[str],
         state_for: Callable[[str, RowState | None], RowState],
         likely_new: Container[str] = (),
+        wrong: Mapping[str, RowState] = {},
     ) -> dict[str, Failure]:
         with self._watch.noting(self._index) if self._watch else nullcontext() as noting:
 
             def revise(key: str, source: dict[str, Any] | None) -> bytes | None:
                 stored = None if source is None else decode_row(source)
+                before = dict(stored.values) if stored and noting else {}
+                is_mended = stored is not None and key in wrong and stored.discard(wrong[key])
                 state = state_for(key, stored)
+                written = _joined(state, stored, is_mended)
                 if noting is None:
-                    return _joined(state, stored)
-                before = dict(stored.values) if stored else {}
-                if (written := _joined(state, stored)) is None:
+                    return written
+                if written is None:
                     noting.see_repeat()
                 # A repeated delete also mends a document that a late request has brought back.
                 if written is not None or stored is None:
@@ -250,10 +258,10 @@ class _BatchWriter:
         list(self._pool.map(work, (dict(pairs[at : at + _SLICE_ROWS]) for at in starts)))
 
 
-def _joined(state: RowState, stored: RowState | None) -> bytes | None:
+def _joined(state: RowState, stored: RowState | None, is_changed: bool) -> bytes | None:
     if stored is None:
         return encode_row(state) if state.values else None
-    if not stored.join(state):
+    if not (stored.join(state) or is_changed):
         return None
     return encode_row(stored) if stored.values else DELETE
 

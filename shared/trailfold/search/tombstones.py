@@ -35,6 +35,8 @@ class Mark(msgspec.Struct):
     """Rises after any tombstone or truncate is recorded."""
     views: dict[str, str] = {}
     """The digest of each view that has been told of every write."""
+    began_empty: bool = False
+    """Known of an index that trailfold did not create. Otherwise it may have rows of its own."""
 
 
 def read_marks(client: Client, lineages: Mapping[str, str]) -> dict[str, Mark]:
