@@ -161,6 +161,7 @@ class Google:
         routes = {
             "POST /upload/storage/v1/b/([^/]+)/o": self._upload,
             "GET /storage/v1/b/([^/]+)/o": self._list_objects,
+            "DELETE /storage/v1/b/([^/]+)/o/([^/]+)": self._delete_object,
             f"POST {project}/jobs": self._insert_job,
             f"GET {project}/jobs/([^/]+)": self._get_job,
             f"POST {project}/jobs/([^/]+)/cancel": self._cancel_job,
@@ -172,7 +173,8 @@ class Google:
         for pattern, handler in routes.items():
             if match := re.fullmatch(pattern, f"{method} {address.path}"):
                 names, options = map(unquote, match.groups()), dict(parse_qsl(address.query))
-                return json_reply(handler(*names, path=path, options=options, body=body))
+                document = handler(*names, path=path, options=options, body=body)
+                return (204, {}, b"") if document is None else json_reply(document)
         # jobs.query would get round the analyser.
         if not address.path.startswith("/bigquery/v2/") or address.path.endswith("/queries"):
             raise GoogleError("notFound", f"Not served: {method} {address.path}")
@@ -254,6 +256,11 @@ class Google:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(body)
         return self._described(bucket, options["name"])
+
+    def _delete_object(self, bucket, name, **_):
+        if not (file := self._object_file(bucket, name)).is_file():
+            raise GoogleError("notFound", f"No such object: {bucket}/{name}")
+        file.unlink()
 
     def _list_objects(self, bucket, options, **_):
         folder = self._bucket_folder(bucket)

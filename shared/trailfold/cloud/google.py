@@ -61,6 +61,8 @@ class GoogleApi:
             raise GoogleError(None, str(error)) from None
         except GoogleAuthError as error:
             raise GoogleError(HTTPStatus.UNAUTHORIZED, str(error.args[0])) from None
+        if reply.status == HTTPStatus.NO_CONTENT:
+            return None
         try:
             answer = reply.json()
             if reply.status < HTTPStatus.MULTIPLE_CHOICES:

@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from trailfold.changes.values import Image
+from trailfold.changes.types import EXACT_NUMBERS, Kind
+from trailfold.changes.values import Image, Value
 from trailfold.config.load import validated
 from trailfold.config.search import SearchSettings
 from trailfold.config.settings import Settings
@@ -28,7 +30,9 @@ from trailfold.pipeline.worker import work_on_views
 from trailfold.search.client import Client
 from trailfold.search.names import TRAIL_FIELD, index_name
 from trailfold.storage.folder import FolderStorage
-from trailfold.warehouse.engines.base import Setting
+from trailfold.warehouse.engines.base import Engine, Setting
+from trailfold.warehouse.reading import read_table
+from trailfold.warehouse.sql.dialect import SqlType
 
 _SEED = 4
 _CHANGES = 12_000
@@ -69,7 +73,7 @@ def run_demo() -> bool:
 
         setting = Setting(settings.warehouse, open_state(settings), None)
         with closing(SailEngine(setting, warehouse)) as engine:
-            tables = {name: engine.rows(name) for name in TABLES}
+            tables = {name: _table(engine, name) for name in TABLES}
         _show("The Delta table shop.customers", tables["SHOP.CUSTOMERS"], "SHOP.CUSTOMERS")
 
         indexes = {name: _search(client, name, {"match_all": {}}) for name in TABLES}
@@ -120,6 +124,20 @@ def _search(client: Client, table: str, query: object) -> list[Image]:
     body = {"query": query, "size": _MAX_HITS}
     hits = client.request("POST", f"/{index_name(table)}/_search", body)["hits"]["hits"]
     return [{c: v for c, v in hit["_source"].items() if c != TRAIL_FIELD} for hit in hits]
+
+
+def _table(engine: Engine, table: str) -> list[Image]:
+    if (found := read_table(engine, table)) is None:
+        return []
+    return [{c: _value(text, found.types[c]) for c, text in row.items()} for row in found.rows]
+
+
+def _value(text: str | None, sql_type: SqlType | None) -> Value:
+    if text is None or sql_type is None:
+        return None
+    if sql_type.type.kind is Kind.BOOLEAN:
+        return text == "true"
+    return Decimal(text) if sql_type.type.kind in EXACT_NUMBERS else text
 
 
 def _show(title: str, rows: list[Image], table: str) -> None:

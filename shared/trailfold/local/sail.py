@@ -95,12 +95,12 @@ class SailEngine(ConnectEngine):
             return Described()
         stored = FolderStorage(folder).read(_SEAL)
         seal = stored and decode_record(stored.data, Seal, str(folder / _SEAL))
-        with self._whole(table) as rows:
-            return Described(dict(rows.dtypes), str(seal) if seal else None)
-
-    def rows(self, table: str) -> list[dict[str, Any]]:
-        with self._whole(self.dialect.table_name(table)) as rows:
-            return list(rows.toArrow().to_pylist())
+        try:
+            with self.asking(inf) as spark:
+                columns = dict(spark.sql(f"SELECT * FROM {self.dialect.table(table)}").dtypes)
+        except StatementError as error:
+            raise explain(str(error), ()) from None
+        return Described(columns, str(seal) if seal else None)
 
     def place(self, table: str, names: Sequence[str], *, is_dry_run: bool) -> list[Placed]:  # noqa: ARG002
         return [Placed(stage_prefix(target_name(table)) + name) for name in names]
@@ -185,11 +185,3 @@ class SailEngine(ConnectEngine):
             with (folder / f"{number}.avro").open("wb") as copy:
                 copy.writelines(piece.data for piece in self.setting.state.stream(name))
         return folder
-
-    @contextmanager
-    def _whole(self, table: TableName) -> Iterator[Any]:
-        try:
-            with self.asking(inf) as spark:
-                yield spark.sql(f"SELECT * FROM {self.dialect.table(table)}")
-        except StatementError as error:
-            raise explain(str(error), ()) from None

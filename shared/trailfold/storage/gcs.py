@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote
 
@@ -36,12 +37,19 @@ class GcsBucket:
                 return
             query["pageToken"] = page["nextPageToken"]
 
+    def delete(self, name: str) -> None:
+        """Deleting what is not there is no error."""
+        path = f"{self._objects}/{quote(self._prefix + name, safe='')}"
+        self._call("delete", name, "DELETE", path, None, {})
+
     def _call(
         self, action: str, name: str, method: str, path: str, body: object, query: dict[str, str]
     ) -> Any:
         try:
             return self._api.call(method, path, body, **query)
         except GoogleError as error:
+            if (method, error.status) == ("DELETE", HTTPStatus.NOT_FOUND):
+                return None
             raise error_for(error.status)(
                 f"cannot {action} {self.location(name)}: {error}",
                 "Check the bucket, the key and its roles, then try again",

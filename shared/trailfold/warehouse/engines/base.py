@@ -2,10 +2,10 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from trailfold.config.warehouse import WarehouseSettings
 from trailfold.errors import SettingsError, TableError
@@ -16,6 +16,10 @@ from trailfold.warehouse.external_stage import ExternalStage
 from trailfold.warehouse.ledger import Attempt
 from trailfold.warehouse.plan import Described, Outcome, Plan, Step, TableName
 from trailfold.warehouse.sql.dialect import Dialect, Placed
+
+TextRow: TypeAlias = Sequence[str | None]
+
+PAGE_ROWS = 10_000
 
 
 class Setting(NamedTuple):
@@ -59,6 +63,19 @@ class Engine(ABC):
     def follow(self, plan: Plan) -> Outcome | None:
         """As `run`, for a plan that was under way."""
         return self.run(plan)
+
+    def describe_now(self, table: TableName) -> Described:
+        """For a command, which waits to hear what the table is like at present."""
+        return self.describe(table) or Described()
+
+    def select(self, table: TableName, texts: Sequence[str], source: str) -> Iterator[TextRow]:  # noqa: ARG002
+        """For a command: these expressions, all of type text, in bounded memory.
+
+        `source` is what follows FROM, and reads `table`.
+        """
+        raise SettingsError(
+            f"{type(self).__name__} cannot read a table back", "Query the table in the engine"
+        )
 
     def has_ended(self, attempt_id: str, attempt: Attempt) -> bool:  # noqa: ARG002
         """True only if it can never commit again. With no way to ask, that takes time."""
@@ -133,3 +150,8 @@ class SparkEngine(Engine):
     def require_time(self, plan: Plan) -> None:
         if time.time() > plan.expires:
             raise TableError(runner.OUT_OF_TIME, MORE_TIME)
+
+
+def selection(texts: Sequence[str], source: str) -> str:
+    """Its columns are c0, c1 and so on."""
+    return f"SELECT {', '.join(f'{text} AS c{n}' for n, text in enumerate(texts))} FROM {source}"

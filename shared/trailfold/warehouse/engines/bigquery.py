@@ -1,18 +1,19 @@
 """BigQuery. Each step is a job with a fixed id, so any tick can take up where another left off."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from threading import Event
 from typing import Any
 from urllib.parse import quote
+from uuid import uuid4
 
 from trailfold.cloud.google import GoogleApi, GoogleError
 from trailfold.config.warehouse import BigQuerySettings
 from trailfold.errors import OutageError, SettingsError, TableError
-from trailfold.warehouse.engines.base import Engine, Setting
-from trailfold.warehouse.engines.failures import explain, scrubbed
+from trailfold.warehouse.engines.base import PAGE_ROWS, Engine, Setting, TextRow, selection
+from trailfold.warehouse.engines.failures import StatementError, explain, reading, scrubbed
 from trailfold.warehouse.ledger import Attempt
 from trailfold.warehouse.plan import (
     SEAL_NAME,
@@ -91,6 +92,25 @@ class BigQueryEngine(Engine):
                 "GET", f"{self._home}/queries/{job_id}", location=self._location(plan)
             )
             return Outcome(answer=results["rows"][0]["f"][0]["v"])
+
+    def select(self, table: TableName, texts: Sequence[str], source: str) -> Iterator[TextRow]:
+        expires = self.lease_end(self.setting.warehouse.lease_seconds)
+        plan = Plan(id=uuid4().hex, table=table, expires=expires, question=selection(texts, source))
+        [(job_id, step)] = _jobs(plan)
+        with _calling(), reading():
+            begun = self._submit(plan, job_id, step)
+            if (job := self._await(begun, expires)) is None:
+                self._job_call("POST", begun["jobReference"], "/cancel")
+                raise StatementError("its job did not end in time")
+            if failure := job["status"].get("errorResult"):
+                raise StatementError(failure.get("message", ""))
+            asked = {"location": self._location(plan), "maxResults": PAGE_ROWS}
+            while True:
+                page = self._api.call("GET", f"{self._home}/queries/{job_id}", **asked)
+                yield from ([cell["v"] for cell in row["f"]] for row in page.get("rows", ()))
+                if not (token := page.get("pageToken")):
+                    return
+                asked["pageToken"] = token
 
     def has_ended(self, attempt_id: str, attempt: Attempt) -> bool:
         """A job that fails takes the id of the plan's next step, so that step can never start."""

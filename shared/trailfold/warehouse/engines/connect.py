@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from math import inf
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
@@ -13,9 +14,9 @@ from uuid import uuid4
 from trailfold.config.secrets import reveal
 from trailfold.config.warehouse import SparkSettings
 from trailfold.errors import OutageError, SettingsError, needing_extra
-from trailfold.warehouse.engines.base import Setting, SparkEngine
-from trailfold.warehouse.engines.failures import StatementError, fell_silent
-from trailfold.warehouse.plan import Load, Step
+from trailfold.warehouse.engines.base import Setting, SparkEngine, TextRow, selection
+from trailfold.warehouse.engines.failures import StatementError, fell_silent, reading
+from trailfold.warehouse.plan import Load, Step, TableName
 from trailfold.warehouse.sql.spark import SparkDialect
 
 _USUAL_PORT = 15002
@@ -38,6 +39,10 @@ class ConnectEngine(SparkEngine):
     def query(self, text: str, until: float) -> Sequence[Sequence[Any]]:
         with self.asking(until) as spark:
             return list(spark.sql(text).collect())
+
+    def select(self, _table: TableName, texts: Sequence[str], source: str) -> Iterator[TextRow]:
+        with reading(), self.asking(inf) as spark:
+            yield from spark.sql(selection(texts, source)).toLocalIterator()
 
     def take(self, step: Step, until: float) -> None:
         if not isinstance(step, Load):
@@ -87,6 +92,9 @@ class ConnectEngine(SparkEngine):
 
     @contextmanager
     def interrupted(self, spark: Any, at: float) -> Iterator[None]:
+        if at == inf:
+            yield
+            return
         spark.addTag(tag := uuid4().hex)
         stop = threading.Timer(at - time.time(), spark.interruptTag, [tag])
         stop.start()

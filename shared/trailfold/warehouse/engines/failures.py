@@ -1,9 +1,10 @@
 """From an engine's complaint to a cause and a remedy, without the values that it quotes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
-from trailfold.errors import TableError, UnknownOutcomeError
+from trailfold.errors import OutageError, TableError, UnknownOutcomeError
 from trailfold.warehouse.engines.runner import OUT_OF_TIME
 from trailfold.warehouse.plan import Check
 from trailfold.warehouse.sql.dialect import CHECK_MARK
@@ -50,6 +51,18 @@ def fell_silent(complaint: str) -> UnknownOutcomeError:
         f"the engine gave no answer: {scrubbed(complaint)}",
         f"The next merge makes up for it. If the time ran out: {MORE_TIME.lower()}",
     )
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """The remedies for a merge do not suit a query that changes nothing."""
+    remedy = "Fix the cause and try again. If the time ran out, raise lease_seconds"
+    try:
+        yield
+    except StatementError as error:
+        raise TableError(f"the engine failed a query: {scrubbed(str(error))}", remedy) from None
+    except UnknownOutcomeError as error:
+        raise OutageError(error.cause, remedy) from None
 
 
 def scrubbed(complaint: str) -> str:

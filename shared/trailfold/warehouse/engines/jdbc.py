@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import ceil
@@ -13,8 +13,9 @@ from typing import Any
 from trailfold.config.secrets import reveal
 from trailfold.config.warehouse import AidpSettings
 from trailfold.errors import OutageError, SettingsError, needing_extra
-from trailfold.warehouse.engines.base import Setting, SparkEngine
-from trailfold.warehouse.engines.failures import StatementError, fell_silent, scrubbed
+from trailfold.warehouse.engines.base import PAGE_ROWS, Setting, SparkEngine, TextRow, selection
+from trailfold.warehouse.engines.failures import StatementError, fell_silent, reading, scrubbed
+from trailfold.warehouse.plan import TableName
 from trailfold.warehouse.sql.aidp import AidpDialect
 
 # Only an error of Spark's own proves that the statement has ended.
@@ -34,12 +35,22 @@ class JdbcEngine(SparkEngine):
         self._unreachable: OutageError | None = None
 
     def query(self, text: str, until: float) -> Sequence[Sequence[Any]]:
+        return list(self._stream(text, until))
+
+    def select(self, _table: TableName, texts: Sequence[str], source: str) -> Iterator[TextRow]:
+        until = self.lease_end(self.setting.warehouse.lease_seconds)
+        with reading():
+            yield from self._stream(selection(texts, source), until)
+
+    def _stream(self, text: str, until: float) -> Iterator[TextRow]:
         connection = self._connection()
         try:
             with connection.createStatement() as statement:
                 statement.setEscapeProcessing(False)
                 statement.setQueryTimeout(max(ceil(until - time.time()), 1))
-                return _rows(statement.getResultSet()) if statement.execute(text) else []
+                statement.setFetchSize(PAGE_ROWS)
+                if statement.execute(text):
+                    yield from _rows(statement.getResultSet())
         except _jpype().JException as error:
             if _FROM_SPARK.search(complaint := str(error.getMessage())):
                 raise StatementError(complaint) from None
@@ -125,11 +136,10 @@ def _without(url: str, complaint: str) -> str:
     return complaint
 
 
-def _rows(results: Any) -> list[list[str | None]]:
-    rows, numbers = [], range(1, results.getMetaData().getColumnCount() + 1)
+def _rows(results: Any) -> Iterator[TextRow]:
+    numbers = range(1, results.getMetaData().getColumnCount() + 1)
     while results.next():
-        rows.append([None if (v := results.getString(n)) is None else str(v) for n in numbers])
-    return rows
+        yield [None if (v := results.getString(n)) is None else str(v) for n in numbers]
 
 
 def _close(connection: Any) -> None:

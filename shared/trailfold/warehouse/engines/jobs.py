@@ -1,9 +1,12 @@
 """AIDP by job runs: a tick leaves its plans in a mailbox, and a later one collects the outcomes."""
 
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, TypeVar
+from uuid import uuid4
 
 import msgspec
 
@@ -13,18 +16,22 @@ from trailfold.storage.base import Storage
 from trailfold.storage.layout import EXTERNAL_STAGE
 from trailfold.storage.shared_record import Stored, decode_record
 from trailfold.warehouse.buckets import aidp_bucket
-from trailfold.warehouse.engines.base import Engine, Setting
+from trailfold.warehouse.engines.base import Engine, Setting, TextRow, selection
+from trailfold.warehouse.engines.export import Export
 from trailfold.warehouse.engines.failures import explain, fell_silent
+from trailfold.warehouse.engines.jdbc import JdbcEngine
 from trailfold.warehouse.engines.notebook import runner_notebook
 from trailfold.warehouse.engines.runner import FORMAT
 from trailfold.warehouse.ledger import Attempt
-from trailfold.warehouse.plan import Described, Outcome, Plan, TableName
+from trailfold.warehouse.plan import Described, Outcome, Plan, Sql, TableName
 from trailfold.warehouse.sql.aidp import AidpDialect
 
 if TYPE_CHECKING:
     from trailfold.cloud.aidp import Job, Run
 
 _Note = TypeVar("_Note", bound=Stored)
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.2, 10
 
 
 class _Seen(Stored):
@@ -87,11 +94,7 @@ class JobEngine(Engine):
             self._write(name, table=self.dialect.table(table))
         self._waiting_since.append(asked.modified if asked else time.time())
         if is_overdue:
-            raise TableError(
-                f"no run of the job {self._aidp.job} has answered within {lease:g} seconds",
-                "Check that its cluster starts. Run `trailfold install-runner` if the bucket has "
-                f"changed: the notebook must read {self._box.location(self._root)}",
-            )
+            raise self._unanswered()
         return self.setting.waits_since > 0
 
     def run(self, plan: Plan) -> None:
@@ -119,6 +122,50 @@ class JobEngine(Engine):
         if done.error:
             raise explain(done.error, plan.checks)
         return Outcome(done.is_outdated, done.answer)
+
+    def describe_now(self, table: TableName) -> Described:
+        if self._aidp.connection_url:
+            with closing(JdbcEngine(self.setting, self._aidp)) as direct:
+                return direct.describe(table)
+        # After a plan that expects anything, the runner tells what the table is like.
+        self._see_through(table, [], Described())
+        return super().describe_now(table)
+
+    def select(self, table: TableName, texts: Sequence[str], source: str) -> Iterator[TextRow]:
+        if self._aidp.connection_url:
+            with closing(JdbcEngine(self.setting, self._aidp)) as direct:
+                yield from direct.select(table, texts, source)
+            return
+        with closing(Export(self._box, self._root)) as export:
+            self._see_through(table, [export.step(self.dialect, selection(texts, source))])
+            yield from export.rows(len(texts))
+
+    def _see_through(
+        self, table: TableName, steps: Sequence[Sql], expects: Described | None = None
+    ) -> None:
+        expires = self.lease_end(self.setting.warehouse.lease_seconds)
+        pause = _FIRST_PAUSE_SECONDS
+        plan = Plan(id=uuid4().hex, table=table, expires=expires, expects=expects, steps=[*steps])
+        try:
+            self.run(plan)
+            while not self.follow(plan):
+                if time.time() > expires:
+                    raise self._unanswered()
+                self.dispatch()
+                time.sleep(pause)
+                pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
+                self._waiting_since.clear()
+                vars(self).pop("_runs", None)
+        finally:
+            self.forget(plan)
+
+    def _unanswered(self) -> TableError:
+        lease = self.setting.warehouse.lease_seconds
+        return TableError(
+            f"no run of the job {self._aidp.job} has answered within {lease:g} seconds",
+            "Check that its cluster starts. Run `trailfold install-runner` if the bucket has "
+            f"changed: the notebook must read {self._box.location(self._root)}",
+        )
 
     def has_ended(self, attempt_id: str, attempt: Attempt) -> bool:
         if attempt.plan is None or attempt.lease_ends > time.time():
