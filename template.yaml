@@ -443,10 +443,20 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              # It writes there to ask for a replay, after a merge whose outcome is unknown.
+              # It writes to pending/ to ask for a replay, after a merge whose outcome is unknown.
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
-                Resource: !Sub ${StateBucket.Arn}/pending/*
+                Resource:
+                  - !Sub ${StateBucket.Arn}/pending/*
+                  - !Sub ${StateBucket.Arn}/history/@stats/*
+              - Effect: Allow
+                Action: s3:GetObject
+                Resource: !Sub ${StateBucket.Arn}/history/@pauses.json
+              - Effect: Allow
+                Action: s3:DeleteObject
+                Resource:
+                  - !Sub ${StateBucket.Arn}/tables/*/stage/*
+                  - !Sub ${StateBucket.Arn}/trailfold-stage/*
 
   # Alarms. docs/monitoring.md says what to do about each.
 

@@ -30,6 +30,10 @@ class OutageError(TrailfoldError):
     """A service did not answer. A write that was under way may or may not have happened."""
 
 
+class PausedError(OutageError):
+    """An operator has paused a table or a target."""
+
+
 class UnknownOutcomeError(OutageError):
     """An engine fell silent in the middle of a plan, which may still commit."""
 

@@ -11,7 +11,15 @@ from trailfold.changes.change import CHANGE_ID, Change, Op, Table
 from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
 from trailfold.changes.key_changes import CollisionWatch, KeyChange
 from trailfold.changes.keys import key_reader
-from trailfold.changes.position import LOAD_EPOCH, NOWHERE, Position, epoch_of, floor_of, pos_of
+from trailfold.changes.position import (
+    LOAD_EPOCH,
+    NOWHERE,
+    Position,
+    epoch_of,
+    floor_of,
+    pos_of,
+    values_over,
+)
 from trailfold.changes.state import RowState
 from trailfold.changes.times import commit_seconds
 from trailfold.changes.types import ColumnType
@@ -31,6 +39,8 @@ class Delivery(Enum):
     """Of chunks that have their receipts."""
     REPLAY = auto()
     """For a target that may have lost what it once had."""
+    REPAIR = auto()
+    """Of values that no change need have carried together."""
 
 
 class Owner(Protocol):
@@ -45,6 +55,8 @@ class Batch:
 
     def __init__(self, table: Table) -> None:
         self.table = table.name
+        self.described = table
+        """By the last chunk that named its key."""
         self.key: tuple[str, ...] = ()
         self.types: dict[str, ColumnType] = {}
         self.declared_type = table.declared_type
@@ -95,6 +107,9 @@ class Batch:
             reason=reason,
             row=row,
             other_chunks=sorted(contributors - {origins[position]}),
+            source=self.described.source,
+            key_columns=self.key,
+            id_form=self.id_form,
         )
 
     def dead_letters(self) -> list[DeadLetter]:
@@ -140,11 +155,24 @@ class Batch:
                 row = RowState(NOWHERE, change.before | change.after, change.position, {})
                 self._unplaced.append((None, row, _why_no_key(change, fault)))
 
+    def join_row(self, chunk: str, table: Table, key: str, row: RowState, image: Image) -> None:
+        """Join in a state that was folded before. `image` has the key of a row that is gone."""
+        self._adopt(table)
+        positions = self.chunks.setdefault(chunk, [])
+        positions += {values_over(row.floor)} if row.floor else ()
+        positions += set(map(row.position, row.values))
+        if not self.columns.keys() >= row.values.keys():
+            self._note_columns(row.values, row.newest())
+        if not row.values:
+            self._note_columns(table.key, values_over(row.floor))
+            self.deletes[key] = Delete(row.floor, image)
+        self._join(key, row.above(NOWHERE))
+
     def _adopt(self, table: Table) -> None:
         if self.key and table.key and table.key != self.key:
             raise ChunkError(*_changed_key(table.name, self.key, table.key))
         if table.key:
-            self.key, self.id_form = table.key, table.id_form
+            self.key, self.id_form, self.described = table.key, table.id_form, table
         self.types.update(table.types)
 
     def _note_commit(self, change: Change) -> None:

@@ -37,6 +37,8 @@ class Table(Struct, frozen=True, eq=False):
     holds: bool = False
     """Whether a dead letter stops the table."""
     is_log: bool = False
+    source: str = ""
+    """Its name at the source."""
 
 
 class Change(Struct, gc=False):

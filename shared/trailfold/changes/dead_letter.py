@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from trailfold.changes.state import RowState
 
-ALL_TARGETS = "all"
+SEARCH, WAREHOUSE, VIEW, ALL_TARGETS = "opensearch", "warehouse", "view", "all"
 
 
 class DeadLetter(Struct, kw_only=True):
@@ -21,3 +21,7 @@ class DeadLetter(Struct, kw_only=True):
     """The row's folded state. None when the row was written and only lacks columns."""
     other_chunks: list[str] = []
     """Those whose changes to the row are held back along with the one at fault."""
+    source: str = ""
+    """The table's name at the source, by which its settings go."""
+    key_columns: tuple[str, ...] = ()
+    id_form: str = ""

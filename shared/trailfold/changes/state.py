@@ -1,5 +1,7 @@
 """A row's state, and the join that makes order and repetition irrelevant."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from trailfold.changes.position import NOWHERE, Position
@@ -37,6 +39,14 @@ class RowState(Struct, gc=False):
         copy = RowState.deleted(floor)
         copy.join(self)
         return copy
+
+    def renamed(self, names: Mapping[str, str]) -> "RowState":
+        return RowState(
+            self.floor,
+            {names[column]: value for column, value in self.values.items()},
+            self.base,
+            {names[column]: position for column, position in self.positions.items()},
+        )
 
     def discard(self, wrong: "RowState") -> bool:
         """Drop those of its columns that nothing has written since. True if there were any."""

@@ -4,6 +4,10 @@ import sys
 from collections.abc import Sequence
 from enum import IntEnum
 
+from trailfold.pipeline.report import ApplyReport
+from trailfold.storage.base import Storage
+from trailfold.storage.layout import DEAD_LETTERS
+
 
 class Exit(IntEnum):
     DONE = 0
@@ -23,7 +27,32 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def outcome_of(report: ApplyReport, state: Storage) -> Exit:
+    """Tells of the errors and the dead letters."""
+    for error in report.errors():
+        complain(error)
+    if report.dead_letters:
+        complain(
+            f"{counted(len(report.dead_letters), 'dead letter')} in "
+            f"{state.location(DEAD_LETTERS)}, which `trailfold dead-letters` lists. "
+            f"The first is {state.location(min(report.dead_letters))}"
+        )
+    if report.errors():
+        return Exit.FAILED
+    return Exit.DEAD_LETTERS if report.dead_letters else Exit.DONE
+
+
+def printable(text: str) -> str:
+    """A key is the source's text, which must not steer the terminal or pass for another line."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    )
+
+
 def print_table(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, cells)) for cells in zip(heading, *rows, strict=True)]
     for line in (heading, *rows):
         print("  ".join(map(str.ljust, line, widths)).rstrip())

@@ -1,8 +1,10 @@
 """A progress bar that appears only on a terminal, and only once the work turns out to be long."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+from trailfold.pipeline.chunk import Chunk
 
 _DELAY_SECONDS = 0.5
 
@@ -25,3 +27,16 @@ def progress(label: str, unit: str) -> Iterator[Callable[[int, int], None]]:
             bar.update(done - bar.n)
 
         yield show
+
+
+@contextmanager
+def reading_progress(label: str, files: Sequence[Chunk]) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each further number of bytes."""
+    total, read = sum(file.size for file in files), 0
+    with progress(label, "B") as show:
+
+        def on_read(size: int) -> None:
+            nonlocal read
+            show(read := read + size, total)
+
+        yield on_read

@@ -1,4 +1,4 @@
-"""One tick of the timer function: the sweep, the views and the merge. No failure stops another."""
+"""One tick of the timer function: sweep, views, upkeep and merge. No failure stops another."""
 
 import logging
 from itertools import islice
@@ -14,7 +14,9 @@ from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import VIEWS_ERRAND, Errand
 from trailfold.pipeline.merge import MergeReport, merge_tick, watch_merges
+from trailfold.pipeline.state import open_state
 from trailfold.pipeline.sweep import Sweep, SweepReport
+from trailfold.pipeline.upkeep import keep_up
 from trailfold.pipeline.worker import work_for_sweep, work_on_views
 
 _LOGGED_FAILURES = 10
@@ -25,8 +27,9 @@ def run_tick(call: Call) -> dict[str, int]:
     metrics: Metrics = {}
     swept = _sweep(settings, call, metrics)
     view_errors = _see_to_views(settings, call)
+    upkeep_errors = _keep_up(settings, call)
     merged = _merge(settings, call, metrics)
-    errors = [*swept.errors, *view_errors, *merged.errors]
+    errors = [*swept.errors, *view_errors, *merged.errors, *upkeep_errors]
     counts = merged.counts() | swept.counts()
     log("ticked", counts)
     for location, error in islice(swept.failing.items(), _LOGGED_FAILURES):
@@ -69,6 +72,12 @@ def _see_to_views(settings: Settings, call: Call) -> list[str]:
         return reported(work_on_views(Applier(settings), deadline, None), settings, call).errors()
     except TrailfoldError as error:
         return [str(error)]
+
+
+def _keep_up(settings: Settings, call: Call) -> list[str]:
+    """Before the merge, which may take all the time that is left."""
+    deadline = Deadline(call.deadline.seconds_left() / 8)
+    return keep_up(settings, open_state(settings), deadline) if settings.state else []
 
 
 def _merge(settings: Settings, call: Call, metrics: Metrics) -> MergeReport:

@@ -11,6 +11,7 @@ from trailfold.config.patterns import (
     matches_table,
     may_match_table,
     name_parts,
+    renamed_table,
     unquoted,
 )
 from trailfold.config.search import SearchSettings
@@ -79,6 +80,11 @@ class Settings(Source):
         return reduce(
             TableSettings.overlaid, map(self.tables.__getitem__, matching), TableSettings()
         )
+
+    def in_targets(self, typed: str) -> str:
+        """A table's name as the targets have it. One with wildcards is taken to be theirs."""
+        target = self.table(name := typed.replace('"', "")).target
+        return renamed_table(target, name) if target and not has_wildcard(name) else name
 
     def _entries_for(self, table: str) -> list[str]:
         return [pattern for pattern in self.tables if matches_table(pattern, table)]

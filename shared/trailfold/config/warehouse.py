@@ -88,6 +88,7 @@ class WarehouseSettings(MergeRules):
     path: str | None = None
     lease_seconds: Seconds = 900
     doubt_seconds: Seconds = 3600
+    keep_days: Annotated[float, Meta(ge=0, le=1_000_000)] = 14
     parallel_tables: Annotated[int, Meta(ge=1, le=64)] = 4
     merged_by: Literal["timer", "command"] = "timer"
     aidp: AidpSettings | None = None

@@ -15,11 +15,12 @@ _SCALARS = {"null", "boolean", "int", "long", "float", "double", "bytes", "fixed
 class Layout:
     """Reads the records of one schema, as plain values from Avro or from Parquet."""
 
-    def __init__(self, schema: AvroType, template: str | None) -> None:
+    def __init__(self, schema: AvroType, template: str | None, *, is_export: bool = False) -> None:
+        """In an export every field is a column, whatever it is called."""
         named: dict[str, AvroType] = {}
         fields = _field_types(schema, named)
-        self._read_metadata = record_reader(tuple(fields), template)
-        metadata = find_metadata(tuple(fields), template)
+        self._read_metadata = _no_metadata if is_export else record_reader(tuple(fields), template)
+        metadata = {} if is_export else find_metadata(tuple(fields), template)
         images = [fields[name] for name in ("before", "after") if name in fields]
         images = [image for image in images if image["type"] == "record"]
         self._has_images = bool(images)
@@ -71,6 +72,10 @@ class Layout:
             if (value := fields.get(column)) is not None:
                 fields[column] = convert(value)
         return fields
+
+
+def _no_metadata(_: dict[str, Any]) -> Record:
+    return Record()
 
 
 def _field_types(record: AvroType, named: dict[str, AvroType]) -> dict[str, AvroType]:

@@ -29,7 +29,9 @@ _PLAIN_TYPES = {
 }
 
 
-def read_parquet(stream: BufferedIOBase, origin: Origin, start: int) -> Iterator[Run]:
+def read_parquet(
+    stream: BufferedIOBase, origin: Origin, start: int, *, is_export: bool = False
+) -> Iterator[Run]:
     file = _Watched(stream)
     delivered = 0
     try:
@@ -43,7 +45,9 @@ def read_parquet(stream: BufferedIOBase, origin: Origin, start: int) -> Iterator
         rows = max(1, min(_RUN_ROWS, 16 * limits.RUN_BYTES // found.widest_row))
         batches = read_batches(file, batch_size=rows)  # type: ignore[arg-type]
         fields = [batches.schema.field(number) for number in range(len(batches.schema))]
-        layout = Layout(_record_type(found.name, fields), origin.format.metadata)
+        layout = Layout(
+            _record_type(found.name, fields), origin.format.metadata, is_export=is_export
+        )
         names, exact = [field.name for field in fields], [_exact(field.type) for field in fields]
         for batch in batches:
             if delivered + batch.num_rows <= start:

@@ -74,6 +74,7 @@ class TableMap:
                 self._settings.is_left_out,
                 self._id_form(key) if key and self._settings.id else "",
                 holds=self._settings.on_bad_row == "hold",
+                source=self._source_name,
             )
         return self._by_key[key]
 

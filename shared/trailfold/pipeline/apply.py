@@ -1,46 +1,23 @@
 """The apply job: decode chunks, fold them, and write each batch to every target."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from math import inf
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from trailfold.changes.change import Change
 from trailfold.config.settings import Settings
-from trailfold.errors import ChunkError, ReplacedError, SettingsError, TrailfoldError
-from trailfold.mapping.interpreter import Block
-from trailfold.pipeline.chunk import Chunk, OpenChunk
-from trailfold.pipeline.deadline import Deadline
-from trailfold.pipeline.receipts import Receipts, Standing
+from trailfold.errors import SettingsError
+from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.job import Job, Terms
+from trailfold.pipeline.receipts import Receipts
 from trailfold.pipeline.report import ApplyReport
-from trailfold.pipeline.rounds import Progress, Round, RoundWriter, Target
+from trailfold.pipeline.rounds import Round, Target
 from trailfold.pipeline.selection import Selection
-from trailfold.pipeline.spans import END, SHARED_OUT, WHOLE, Gap, Span
 from trailfold.pipeline.state import open_state
-from trailfold.pipeline.tally import Tally
 
 if TYPE_CHECKING:
     from trailfold.pipeline.views import Views
 
 
-@dataclass
-class Terms:
-    """How to go about one run. By default all is applied, however long that takes."""
-
-    resume: bool = False
-    """Whether to pass over what has a receipt."""
-    apart: bool = False
-    """Whether each chunk gets batches of its own, so that it cannot fail for another's fault."""
-    deadline: Deadline = field(default_factory=Deadline)
-    share: Callable[[Chunk], object] | None = None
-    """Gives a part of a large chunk to another worker."""
-    admits: Callable[[str, Block], bool] = lambda _location, _first: True
-    """Whether to go on with a chunk that starts so."""
-    views: bool = False
-    """Whether to see to all that the views are owed, and not only for these chunks."""
-    on_read: Callable[[int], object] | None = None
-    on_views: Callable[[int, int], object] = lambda _done, _total: None
+__all__ = ["Applier", "Terms", "require_a_target"]
 
 
 class Applier:
@@ -60,7 +37,11 @@ class Applier:
         self.receipts = Receipts(self.state, settings, selection)
 
     def apply(self, chunks: Iterable[Chunk], terms: Terms | None = None) -> ApplyReport:
-        return _Job(self, list(chunks), terms or Terms()).run()
+        return Job(self, list(chunks), terms or Terms()).run()
+
+    def write(self, rounds: Iterable[Round], terms: Terms | None = None) -> ApplyReport:
+        """Rows that come from no chunk. It stops at the first failure."""
+        return Job(self, [], terms or Terms()).write(rounds)
 
     def _open_search(self) -> None:
         from trailfold.search.client import Client
@@ -78,183 +59,6 @@ class Applier:
         from trailfold.warehouse.target import StageTarget
 
         self.targets.append(StageTarget(self.state, open_external_stage(self.settings)))
-
-
-class _Job:
-    def __init__(self, applier: Applier, chunks: list[Chunk], terms: Terms) -> None:
-        self._chunks = chunks
-        self._settings = applier.settings
-        self._receipts = applier.receipts
-        self._terms = terms
-        self._report = ApplyReport()
-        self._views = applier.views and applier.views.begin(chunks, terms.deadline, self._report)
-        targets = {target.name: target for target in applier.targets}
-        if self._views:
-            targets[self._views.target.name] = self._views.target
-        self._writer = RoundWriter(
-            applier.state, list(targets.values()), applier.receipts, self._report, terms.deadline
-        )
-        self._round = Round(applier.receipts.targets)
-        self._tally = Tally(applier.settings.report)
-        self._has_advanced = False
-
-    def run(self) -> ApplyReport:
-        chunks = self._chunks
-        self._report.chunks = len(chunks)
-        with self._writer.pool:
-            standings = self._announced(chunks)
-            for chunk in chunks:
-                standing = self._noticed(standings.get(chunk))
-                if standing and not standing.gaps:
-                    self._report.repeats += 1
-                elif self._report.left or self._must_stop():
-                    self._report.left.append(chunk)
-                else:
-                    self._try(chunk, standing)
-                    if self._terms.apart:
-                        self._send_round()
-            self._send_round()
-            self._writer.finish()
-        if self._views and not self._writer.outage(frozenset({self._views.target.name})):
-            self._views.catch_up(self._terms.on_views, is_errand=self._terms.views)
-        return self._report
-
-    def _noticed(self, standing: Standing | None) -> Standing | None:
-        """The call that wrote a receipt may have died before it had seen to the views."""
-        if self._views and standing and standing.receipts:
-            self._views.stir()
-        return standing
-
-    def _announced(self, chunks: list[Chunk]) -> dict[Chunk, Standing]:
-        """Where the version is known, a repeat costs no read, and its object may be long gone."""
-        known = [chunk for chunk in chunks if chunk.etag and self._terms.resume]
-        # Each chunk will ask again, and report the error as its own.
-        with suppress(TrailfoldError):
-            return dict(zip(known, self._receipts.standings(known), strict=True))
-        return {}
-
-    def _try(self, chunk: Chunk, standing: Standing | None) -> None:
-        try:
-            try:
-                self._read(chunk, standing)
-            except ReplacedError:
-                # Its old version must not share a batch with the new, as if it ran on into it.
-                self._send_round()
-                self._read(chunk._replace(etag=""), None)
-        except TrailfoldError as error:
-            self._has_advanced = True
-            # What was read before the fault is still written: a repeat does no harm.
-            named = chunk.location in error.cause
-            self._report.fail(chunk.location, error, "" if named else f"{chunk.location}: ")
-
-    def _read(self, announced: Chunk, standing: Standing | None) -> None:
-        with announced.open(self._settings, self._terms.on_read) as opened:
-            chunk = opened.chunk
-            if chunk.etag != announced.etag and announced.span.end != END:
-                # The object was replaced. Its last part starts over, and one is enough.
-                return
-            if not self._terms.resume:
-                standing = Standing([Gap(chunk.span, self._receipts.targets)], [])
-            elif standing is None or chunk.etag != announced.etag:
-                [standing] = self._receipts.standings([chunk])
-                self._noticed(standing)
-            self._report.repeats += not standing.gaps
-            gaps = _checked(standing)
-            is_shared = any(receipt.span == SHARED_OUT for receipt in standing.receipts)
-            if announced.span == WHOLE and [gap.span for gap in gaps] == [WHOLE] and not is_shared:
-                chunk = chunk._replace(span=self._own_part(opened))
-                gaps = [Gap(chunk.span, gaps[0].targets)]
-            for gap in gaps:
-                if (reached := self._fill(opened, gap)) < gap.span.end:
-                    self._report.left.append(chunk._replace(span=Span(reached, chunk.span.end)))
-                    return
-
-    def _own_part(self, opened: OpenChunk) -> Span:
-        """Order does not matter, so other workers can take the rest of a large chunk at once."""
-        limits, share = self._settings.functions, self._terms.share
-        count = min(limits.max_parts, opened.chunk.size // limits.part_bytes)
-        if not share or count < 2:
-            return WHOLE
-        own, *others = opened.parts(count)
-        if others:
-            # Or each retry of this call would send them all again.
-            self._receipts.write(opened.chunk._replace(span=SHARED_OUT), (), self._receipts.targets)
-        for span in reversed(others):
-            try:
-                share(opened.chunk._replace(span=span))
-            except TrailfoldError:
-                return Span(0, span.end)
-        return own
-
-    def _fill(self, opened: OpenChunk, gap: Gap) -> int:
-        """Gives the place from which another call must go on, which may be the gap's end."""
-        part = opened.chunk._replace(span=gap.span)
-        # A batch takes all that it has of one chunk for an unbroken stretch.
-        if gap.targets != self._round.targets or gap.span.start:
-            self._send_round()
-            self._round = Round(gap.targets)
-        tables: frozenset[str] = frozenset()
-        last: list[Change] = []
-        for number, block in enumerate(opened.blocks(gap.span)):
-            if not (number or self._terms.admits(part.location, block)):
-                self._report.deferred += 1
-                return gap.span.end
-            if outage := self._writer.outage(gap.targets):
-                raise outage
-            self._take(part.location, block, last)
-            tables, last = tables | block.tables, block.changes[-1:]
-            if gap.span.start < block.start < gap.span.end:
-                # The block is not claimed, so whoever goes on has the change before the next.
-                self._round.progress[part] = Progress(block.start, tables)
-                self._has_advanced = True
-                if self._must_stop():
-                    return block.start
-        self._has_advanced = True
-        if part.etag:
-            self._round.progress[part] = Progress(gap.span.end, tables)
-        return gap.span.end
-
-    def _take(self, location: str, block: Block, last: list[Change]) -> None:
-        self._report.count_read(block)
-        self._tally.note(self._report.changes)
-        if not block.changes:
-            return
-        round_ = self._round
-        has_enough = round_.changes >= (self._settings.batch_changes or inf)
-        # Two rows under one key show only if their commit is in one batch.
-        if round_.is_full() or (has_enough and block.changes[0].commit_time != round_.commit_time):
-            self._send_round()
-        changes = block.changes
-        # A flat key change is a delete and an insert at one position, which one batch must hold.
-        if not self._round.changes and last and last[0].position == changes[0].position:
-            changes = last + changes
-        self._round.fold(location, changes, block.size, self._writer.guard)
-
-    def _must_stop(self) -> bool:
-        """Every call gets somewhere, so a chain of them ends however short each is."""
-        deadline = self._terms.deadline
-        unwritten = self._round.changes + self._writer.in_flight.changes
-        if not (self._has_advanced and deadline.is_near(unwritten)):
-            return False
-        # The writing may turn out faster than was feared, and leave time for more.
-        self._send_round()
-        self._writer.finish()
-        return deadline.is_near()
-
-    def _send_round(self) -> None:
-        if self._round.batches or self._round.progress:
-            self._writer.start(self._round)
-            self._round = Round(self._round.targets)
-
-
-def _checked(standing: Standing) -> list[Gap]:
-    if standing.gaps and standing.former_epoch is not None:
-        raise ChunkError(
-            f"the chunk was applied in epoch {standing.former_epoch}, and the settings now put it "
-            "in another, where it would undo or lose to the wrong changes",
-            "Give each epoch a prefix of its own under [[sources]]",
-        )
-    return standing.gaps
 
 
 def require_a_target(settings: Settings) -> None:

@@ -107,6 +107,10 @@ def only_chunks(objects: Iterable[Chunk], settings: Settings) -> list[Chunk]:
     ]
 
 
+def is_swept(location: str, settings: Settings) -> bool:
+    return absolute(location).startswith(tuple(map(as_folder, settings.sweep.paths)))
+
+
 def find_chunks(
     path: str,
     settings: Settings,

@@ -11,6 +11,6 @@ def require_not_held(state: Storage, batch: Batch) -> None:
     if batch.holds and next(state.entries(prefix), None):
         raise TableError(
             f"the table is held by the dead letters in {state.location(prefix)}",
-            "Fix their cause, delete them and apply the chunk again. To go on without their rows, "
-            'apply it once with on_bad_row = "continue" before you delete them',
+            "Fix their cause and run `trailfold dead-letters replay`, or `discard` them. Then "
+            "apply the chunk again",
         )

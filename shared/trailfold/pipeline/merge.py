@@ -6,8 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from math import inf
 
+from trailfold.changes.dead_letter import WAREHOUSE
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError, TrailfoldError
+from trailfold.pipeline.pauses import pauses_record
 from trailfold.pipeline.state import open_state
 from trailfold.storage.base import Storage
 from trailfold.storage.layout import TIMER
@@ -31,6 +33,8 @@ class MergeReport:
     """Tables that an earlier or another merge holds. Their changes stay staged."""
     under_way: list[str] = field(default_factory=list)
     """Tables that this tick has left for a later one to finish."""
+    paused: list[str] = field(default_factory=list)
+    """For each table that an operator holds, why."""
     errors: list[str] = field(default_factory=list)
     lag_seconds: float = 0
     """From the oldest commit that was pending to the end of the tick."""
@@ -43,6 +47,7 @@ class MergeReport:
             "stage_files": sum(self.merged.values()),
             "busy_tables": len(self.busy),
             "tables_under_way": len(self.under_way),
+            "paused_tables": len(self.paused),
             "failed_tables": len(self.errors),
         }
 
@@ -71,7 +76,7 @@ def merge_tick(settings: Settings, seconds: float = inf) -> MergeReport:
     # The table that has waited longest goes first, in case the time is too short for all.
     targets = sorted(pending, key=lambda target: (pending[target] or 0, target))
     report = merge_tables(settings, state, targets, fresh_since, seconds)
-    is_merged = not (report.errors or report.busy)
+    is_merged = not (report.errors or report.busy or report.paused)
     report.errors += missing_base_rows(settings, state).values()
     return note_lag(report, state, pending, is_merged=is_merged)
 
@@ -88,6 +93,11 @@ def merge_tables(
     waits: bool = False,
 ) -> MergeReport:
     report, began = MergeReport(), time.time()
+    if targets:
+        pauses = pauses_record(state).read()
+        held = {target: pauses.holding(WAREHOUSE, target) for target in targets}
+        report.paused = [f"{target}: {pause.error()}" for target, pause in held.items() if pause]
+        targets = [target for target in targets if not held[target]]
     if not targets:
         return report
 

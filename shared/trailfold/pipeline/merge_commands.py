@@ -14,7 +14,7 @@ from trailfold.warehouse.engines.jobs import JobEngine
 from trailfold.warehouse.engines.opening import open_engine
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.merge import TableMerge
-from trailfold.warehouse.names import ledger_object
+from trailfold.warehouse.names import ledger_object, target_name
 from trailfold.warehouse.pending import pending_tables
 from trailfold.warehouse.plan import Plan
 from trailfold.warehouse.table_names import claimed_targets
@@ -26,12 +26,15 @@ def merge_all(
     settings: Settings,
     on_table: Callable[[int, int], object] = lambda *_: None,
     on_wait: Callable[[list[str]], object] = lambda _: None,
+    only: str | None = None,
 ) -> MergeReport:
     """All that was staged before it began, whatever `merge_seconds` says."""
     state, began, whole = open_state(settings), time.time(), MergeReport()
     pending = pending_tables(state)
     overdue = missing_base_rows(settings, state)
     targets = sorted({*pending, *overdue})
+    if only:
+        overdue, targets = {}, [target for target in targets if target == target_name(only)]
     total, done = len(targets), count(1)
 
     def show() -> None:
@@ -43,11 +46,13 @@ def merge_all(
         )
         for target, files in report.merged.items():
             whole.merged[target] = whole.merged.get(target, 0) + files
-        whole.errors += report.errors
+        whole.errors += report.errors + report.paused
         if not (targets := sorted(report.busy + report.under_way)):
             break
         if not waits:
             on_wait(targets)
+    if only:
+        return whole
     is_merged = not whole.errors
     whole.errors += missing_base_rows(settings, state).values()
     return note_lag(whole, state, pending, is_merged=is_merged)

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from trailfold.changes.batch import Batch
-from trailfold.errors import OutageError, TrailfoldError
+from trailfold.errors import OutageError, PausedError, TrailfoldError
 from trailfold.mapping.interpreter import Block
 from trailfold.pipeline.chunk import Chunk
 
@@ -15,7 +15,7 @@ class ApplyReport:
     repeats: int = 0
     """Chunks that had their receipts, and were not read."""
     deferred: int = 0
-    """Late chunks that were left to the sweep."""
+    """Late or paused chunks that were left to the sweep."""
     changes: int = 0
     skipped: int = 0
     heartbeats: int = 0
@@ -35,6 +35,8 @@ class ApplyReport:
     """By location, why a chunk must be applied again."""
     at_fault: set[str] = field(default_factory=set)
     """The locations that failed for more than an outage."""
+    paused: set[str] = field(default_factory=set)
+    """The locations that failed for nothing but a pause."""
     left: list[Chunk] = field(default_factory=list)
     """What the time did not suffice for. All else is durable or among the failures."""
     documents: int = 0
@@ -45,11 +47,22 @@ class ApplyReport:
     """The rows are written all the same, and the views' notes are kept."""
 
     def fail(self, location: str, error: TrailfoldError, context: str = "") -> None:
+        if not isinstance(error, PausedError):
+            self.paused.discard(location)
+        elif location not in self.failures:
+            self.paused.add(location)
         messages = self.failures.setdefault(location, [])
         if (message := f"{context}{error}") not in messages:
             messages.append(message)
         if not isinstance(error, OutageError):
             self.at_fault.add(location)
+
+    def add(self, other: "ApplyReport") -> None:
+        """The outcome of more writes."""
+        self.written += other.written
+        self.dead_letters |= other.dead_letters
+        self.failures |= other.failures
+        self.view_errors += other.view_errors
 
     def count_read(self, block: Block) -> None:
         self.changes += len(block.changes)

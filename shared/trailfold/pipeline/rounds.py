@@ -8,18 +8,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from trailfold.changes.batch import Batch
+from trailfold.changes.batch import Batch, Delivery
 from trailfold.changes.change import Change, by_table
-from trailfold.changes.dead_letter import ALL_TARGETS, DeadLetter
-from trailfold.errors import OutageError, TrailfoldError
+from trailfold.changes.counts import Counts
+from trailfold.changes.dead_letter import ALL_TARGETS, SEARCH, DeadLetter
+from trailfold.errors import OutageError, PausedError, TrailfoldError
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.dead_letters import store_dead_letters
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.holds import require_not_held
 from trailfold.pipeline.image_check import check_images
+from trailfold.pipeline.pauses import Pauses, pauses_record
 from trailfold.pipeline.receipts import Receipts
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.spans import WHOLE, Span
+from trailfold.pipeline.stats import leave_slip
 from trailfold.pipeline.trail_reset import ResetGuard
 from trailfold.storage.base import Storage
 
@@ -47,11 +50,16 @@ class Progress(NamedTuple):
     end: int
     """All before this is in the round, or in earlier ones."""
     tables: frozenset[str]
+    counts: Mapping[str, Counts]
+    """By table, of the changes before `end`."""
+    new_to: frozenset[str]
+    """The targets that have not counted them before."""
 
 
 @dataclass
 class Round:
     targets: frozenset[str]
+    delivery: Delivery = Delivery.FIRST
     batches: dict[str, Batch] = field(default_factory=dict)
     progress: dict[Chunk, Progress] = field(default_factory=dict)
     size: int = 0
@@ -69,6 +77,7 @@ class Round:
         for table, own in by_table(changes).items():
             guard.check(table.name, own[0], own[-1])
             batch = self.batches.get(table.name) or Batch(table)
+            batch.delivery = self.delivery
             batch.fold(location, table, own)
             self.batches[table.name] = batch
         self.size, self.changes = self.size + size, self.changes + len(changes)
@@ -101,6 +110,8 @@ class RoundWriter:
         """By location. They get no more receipts for it."""
         self._failed_tables: set[str] = set()
         self._in_parts: set[str] = set()
+        self._pauses: Pauses | None = None
+        """As they were when this round was about to be written."""
         self.pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
         self.in_flight = Round(frozenset())
         self._running: list[Future[float]] = []
@@ -122,19 +133,28 @@ class RoundWriter:
                     self._report.count_written(batch)
         list(self.pool.map(self._write_receipt, round_.progress))
         self.in_flight, self._running, self._failed_tables = Round(frozenset()), [], set()
+        self._pauses = None if round_.batches else self._pauses
 
     def outage(self, targets: frozenset[str]) -> OutageError | None:
-        """If all of these are down."""
+        """If all of these are down or paused."""
+        if targets == {SEARCH} and (pause := self._read_pauses().holding(SEARCH)):
+            return pause.error()
         return self._outages[min(targets)] if self._outages.keys() >= targets else None
 
+    def _read_pauses(self) -> Pauses:
+        self._pauses = pauses = self._pauses or pauses_record(self._state).read()
+        return pauses
+
     def _write_receipt(self, chunk: Chunk) -> None:
-        end, tables = self.in_flight.progress[chunk]
+        end, tables, counts, new_to = self.in_flight.progress[chunk]
         failed = self._failed_lanes[chunk.location]
         targets = self.in_flight.targets - failed
         if ALL_TARGETS in failed or not targets or end <= chunk.span.start:
             return
         done = chunk._replace(span=Span(chunk.span.start, end))
         try:
+            if counts and targets & new_to:
+                leave_slip(self._state, chunk, counts, targets & new_to)
             self._receipts.write(done, tables, targets)
             if done.span != WHOLE:
                 self._in_parts.add(chunk.location)
@@ -170,19 +190,23 @@ class RoundWriter:
                     self._lanes[lane](batch)
             except TrailfoldError as error:
                 failure = error
-                if isinstance(error, OutageError):
+                if isinstance(error, OutageError) and not isinstance(error, PausedError):
                     self._outages[lane] = error
             if failure:
                 self._fail(lane, batch, failure)
         return time.monotonic() - started
 
     def _write(self, target: Target, batch: Batch) -> None:
+        # The stage goes on filling, and it is the merge that a pause holds.
+        if target.name == SEARCH and (pause := self._read_pauses().holding(SEARCH, batch.table)):
+            raise pause.error()
         self._keep(target.write(batch))
 
     def _check(self, batch: Batch) -> None:
         self.guard.remember(batch.table)
         self._keep(batch.dead_letters())
-        check_images(self._state, batch, self._keep)
+        if batch.delivery is not Delivery.REPAIR:
+            check_images(self._state, batch, self._keep)
 
     def _keep(self, letters: list[DeadLetter]) -> None:
         self._report.dead_letters.update(store_dead_letters(self._state, letters))

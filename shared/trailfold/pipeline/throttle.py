@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from trailfold.mapping.interpreter import Block
 from trailfold.pipeline.apply import Applier
-from trailfold.pipeline.chunk import absolute, as_folder
+from trailfold.pipeline.chunk import is_swept
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import Board
 
@@ -35,8 +35,7 @@ class Throttle:
         late = self._settings.functions.late_seconds
         if late is None or time.time() - (first.last_commit or 0) < late:
             return True
-        swept = tuple(map(as_folder, self._settings.sweep.paths))
-        return not absolute(location).startswith(swept) or self._has_place
+        return not is_swept(location, self._settings) or self._has_place
 
     @cached_property
     def _has_place(self) -> bool:

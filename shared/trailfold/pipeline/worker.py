@@ -2,7 +2,7 @@
 
 from trailfold.errors import OutageError, TrailfoldError
 from trailfold.pipeline.apply import Applier, Terms
-from trailfold.pipeline.chunk import Chunk
+from trailfold.pipeline.chunk import Chunk, is_swept
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import VIEWS_ERRAND, Board, Errand, HandOff
 from trailfold.pipeline.report import ApplyReport
@@ -16,6 +16,11 @@ def work_on(
     with Throttle(applier, deadline) as throttle:
         terms = Terms(resume=True, deadline=deadline, share=share, admits=throttle.admits)
         report = applier.apply(chunks, terms)
+    for location in report.paused:
+        # The platform would only repeat the call until it gave up.
+        if is_swept(location, applier.settings):
+            del report.failures[location]
+            report.deferred += 1
     if report.errors():
         # The platform will repeat this call. If each attempt also began a chain, they would breed.
         _fail_the_rest(report, "other work of the call failed", "It is tried again")

@@ -3,6 +3,8 @@
 DEAD_LETTERS = "dead-letters/"
 HISTORY = "history/"
 """By source table, what earlier chunks showed."""
+PAUSES = f"{HISTORY}@pauses.json"
+STATS = f"{HISTORY}@stats/"
 PENDING = "pending/"
 RECEIPTS = "receipts/v1/"
 TABLES = "tables/"

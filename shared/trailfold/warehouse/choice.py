@@ -8,7 +8,7 @@ from trailfold.errors import START_AFRESH, TableError
 from trailfold.storage.base import Storage
 from trailfold.warehouse.names import stage_prefix
 from trailfold.warehouse.pending import is_replay
-from trailfold.warehouse.stage_file import StageFile
+from trailfold.warehouse.stage_file import StageFile, listed_stage
 
 # Each is named in the SQL, of which an engine takes only so much.
 _MAX_NEW_FILES = 2000
@@ -30,21 +30,21 @@ def choose_files(
     max_bytes: int,
     seen: Position,
     from_scratch: bool,
+    whole_from: Position,
 ) -> Choice:
     """`seen` is how far a late change calls for a replay."""
     start = pending[0].first
     is_replayed = from_scratch or start <= seen
-    prefix = stage_prefix(target)
-    listed = state.entries(prefix, "" if is_replayed else prefix + pending[0].name[:-1])
-    sizes = {StageFile.named(entry.name.removeprefix(prefix)): entry.size for entry in listed}
+    listed = listed_stage(state, target, "" if is_replayed else pending[0].name[:-1])
+    sizes = {file: entry.size for file, entry in listed}
     new = [file for file in pending if not is_replay(file.name)]
     if lost := next((file for file in new if file not in sizes), None):
         raise TableError(
-            f"{state.location(prefix + lost.name)} awaits a merge, and is gone",
+            f"{state.location(stage_prefix(target) + lost.name)} awaits a merge, and is gone",
             f"Apply its chunk again, or {START_AFRESH}",
         )
     if from_scratch:
-        start = min([start, *(file.first for file in sizes)])
+        start = min([start, *(max(file.first, whole_from) for file in sizes)])
     old = {f for f in sizes if is_replayed and f.last >= start and f.first <= seen} - {*new}
     wanted = sorted([*old, *new])
     totals = accumulate((sizes[file] for file in wanted), initial=0)

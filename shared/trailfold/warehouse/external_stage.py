@@ -27,6 +27,8 @@ class Bucket(Protocol):
 
     def entries(self, prefix: str, after: str = "") -> Iterator[Entry]: ...
 
+    def delete(self, name: str) -> None: ...
+
 
 class ExternalStage:
     """A file has a folder of its own, which can be a partition, and its measures for a name."""
@@ -47,13 +49,7 @@ class ExternalStage:
         self, state: Storage, table: str, names: Sequence[str], *, is_dry_run: bool
     ) -> list[Placed]:
         """One that is missing was staged before this bucket was named, or while it was down."""
-        bucket, prefix = self.bucket(table), _prefix(table)
-        listed = bucket.entries(prefix, after=prefix + min(names).removesuffix(".avro"))
-        found = {}
-        for entry in takewhile(lambda e: e.name < f"{prefix}{max(names)[:-5]}0", listed):
-            if copy := _COPY.fullmatch(entry.name.removeprefix(prefix)):
-                location = bucket.location(entry.name)
-                found[f"{copy[1]}.avro"] = Placed(location, int(copy[2]), int(copy[3]))
+        found = dict(self.copies(table, names).values())
         for name in sorted(set(names) - found.keys()):
             stored = state.stream(stage_prefix(target_name(table)) + name)
             data = b"".join(piece.data for piece in stored)
@@ -61,6 +57,19 @@ class ExternalStage:
                 self._place(table, name, data)[1] if is_dry_run else self.put(table, name, data)
             )
         return [found[name] for name in names]
+
+    def copies(self, table: str, names: Sequence[str]) -> dict[str, tuple[str, Placed]]:
+        """By its name in the bucket, each copy that these stage files have, and whose it is."""
+        bucket, prefix, wanted = self.bucket(table), _prefix(table), set(names)
+        end = f"{prefix}{max(names).removesuffix('.avro')}0"
+        listed = bucket.entries(prefix, after=prefix + min(names).removesuffix(".avro"))
+        found = {}
+        for entry in takewhile(lambda entry: entry.name < end, listed):
+            copy = _COPY.fullmatch(entry.name.removeprefix(prefix))
+            if copy and (name := f"{copy[1]}.avro") in wanted:
+                placed = Placed(bucket.location(entry.name), int(copy[2]), int(copy[3]))
+                found[entry.name] = name, placed
+        return found
 
     def _place(self, table: str, name: str, data: bytes) -> tuple[str, Placed]:
         width, records = measure_stage(data)

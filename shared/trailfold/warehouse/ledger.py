@@ -42,6 +42,11 @@ class Ledger(Stored):
     stage_tables: list[TableName] = []
     has_stage_litter: bool = False
     """A plan that did not finish may have left its partitions in them."""
+    merged_to: Position = NOWHERE
+    error: str = ""
+    """Why the last merge failed."""
+    made_good: int = 0
+    """At this count of merges, a replay or a load staged all that the table may have lost."""
 
     def held_by(self) -> Attempt | None:
         return self.attempts.get(self.holder or "")
@@ -83,6 +88,7 @@ class Ledger(Stored):
         self.step_down(attempt_id)
         if attempt and is_holder and has_succeeded:
             self.merges = attempt.merges
+            self.merged_to, self.error = self.high_water, ""
             self.stage_tables = self.stage_tables[-1:]
             self.has_stage_litter &= attempt.follows_another
             self.last_began = 0 if attempt.leaves_more else attempt.began

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -64,6 +65,9 @@ class TableMerge:
                     break
         except TrailfoldError as error:
             turn.error = error
+        if turn.error:
+            with suppress(TrailfoldError):
+                self._ledger.update(lambda ledger: setattr(ledger, "error", str(turn.error)))
         return turn
 
     def dry_run(self) -> Plan | None:

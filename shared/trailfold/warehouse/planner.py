@@ -10,6 +10,7 @@ from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.base_rows import due_text
 from trailfold.warehouse.choice import Choice, choose_files
 from trailfold.warehouse.engines.base import Engine
+from trailfold.warehouse.kept import replay_command, too_late
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import schema_object
 from trailfold.warehouse.pending import ask_for_replay, is_replay, pending_notes
@@ -99,9 +100,18 @@ class Planner:
             max_bytes=self._rules.max_batch_bytes,
             seen=NOWHERE if is_appended else ledger.high_water,
             from_scratch=is_behind,
+            whole_from=schema.kept.whole_from,
         )
         # Read after the files were listed, the schema has room for every value in them.
         schema = self._schema.read()
+        if is_behind and schema.kept.whole_from and ledger.made_good != ledger.merges:
+            raise TableError(
+                "the table was deleted or restored, and older stage files have been pruned",
+                f"Run {replay_command(schema.table, 'WHEN')} from before its backup, without "
+                "--from if there is none, or `trailfold load`",
+            )
+        if choice.start < schema.kept.whole_from and not schema.is_log:
+            raise too_late(schema.table, choice.start)
         exists = plan.expects is not None and plan.expects.columns is not None
         if schema.key and choice.files:
             self._merge(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from trailfold.changes.keys import match_key_time, text_key_part
 from trailfold.changes.types import EXACT_NUMBERS, STRING, ColumnType, Kind
@@ -10,6 +10,7 @@ from trailfold.changes.values import MisfitError, Value, infer_kind
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.storage.shared_record import Stored
 from trailfold.warehouse.digits import Digits
+from trailfold.warehouse.kept import Kept
 from trailfold.warehouse.literals import LITERALS, refusing_codes
 from trailfold.warehouse.names import column_name
 
@@ -132,6 +133,7 @@ class Schema(Stored):
     """An audit log, whose rows are only ever added."""
     has_distinct_keys: bool = False
     """Known of each stage file. To the fold, "1.50" and 1.5 are two keys."""
+    kept: Kept = field(default_factory=Kept)
 
     def add_columns(self, sources: Iterable[str]) -> None:
         known = {column.source for column in self.columns}

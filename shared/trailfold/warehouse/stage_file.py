@@ -5,7 +5,7 @@ position, which is empty where the column is missing. A key's value is always gi
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from io import BytesIO
 from typing import NamedTuple
@@ -14,6 +14,8 @@ import fastavro
 
 from trailfold.changes.position import Position
 from trailfold.errors import TableError, require_format
+from trailfold.storage.base import Entry, Storage
+from trailfold.warehouse.names import stage_prefix
 
 _FORMAT = 1
 # Avro's default is random, which would give the same content another name each time.
@@ -40,6 +42,12 @@ class StageFile(NamedTuple):
             if len(parts) == len(cls._fields):
                 return cls(*parts)
         raise TableError(f"{name} lies among the stage files, and is not one", "Remove it")
+
+
+def listed_stage(state: Storage, target: str, after: str = "") -> Iterator[tuple[StageFile, Entry]]:
+    prefix = stage_prefix(target)
+    for entry in state.entries(prefix, after and prefix + after):
+        yield StageFile.named(entry.name.removeprefix(prefix)), entry
 
 
 def measure_stage(data: bytes) -> tuple[int, int]:

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable
 
 from trailfold.changes.batch import Batch
-from trailfold.changes.dead_letter import DeadLetter
-from trailfold.changes.position import NOWHERE
+from trailfold.changes.dead_letter import WAREHOUSE, DeadLetter
+from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
 from trailfold.errors import TrailfoldError
 from trailfold.storage.base import Storage
@@ -20,7 +20,7 @@ logger = logging.getLogger("trailfold")
 
 
 class StageTarget:
-    name = "warehouse"
+    name = WAREHOUSE
     address = "stage"
     """Any warehouse is filled from the one stage."""
 
@@ -32,11 +32,13 @@ class StageTarget:
         target = target_name(batch.table)
         # The schema makes room first, so that a merge can never meet a value that it would round.
         schema = SharedRecord(self._state, schema_object(target), Schema)
-        columns = schema.update(lambda current: self._admit(batch, current))
+        first, columns = schema.update(lambda now: (_start(batch, now), self._admit(batch, now)))
+        if first > batch.span[1]:
+            return []
 
         states, letters = self._without_misfits(batch, columns)
         data, digest = encode_stage(len(columns), _records(states, columns))
-        name = StageFile(*batch.span, batch.truncated, digest).name
+        name = StageFile(first, batch.span[1], batch.truncated, digest).name
         self._state.write(stage_prefix(target) + name, data)
         self._hand_over(batch.table, name, data)
         self._state.write(pending_prefix(target) + name, encode_pending(batch.oldest_commit))
@@ -96,6 +98,11 @@ class StageTarget:
                         else row.above(batch.truncated)
                     )
         return states, list(letters.values())
+
+
+def _start(batch: Batch, schema: Schema) -> Position:
+    """No row of a log ever changes, so no change is too late for one."""
+    return batch.span[0] if batch.is_log else schema.kept.start_of(batch)
 
 
 def _records(

@@ -1,15 +1,16 @@
 """Write chunks to OpenSearch, and stage them for the warehouse."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 
 from trailfold.cli import options
 from trailfold.cli.options import chunks_from, settings_from
-from trailfold.cli.output import Exit, complain, counted
-from trailfold.cli.progress import progress
+from trailfold.cli.output import Exit, complain, counted, outcome_of
+from trailfold.cli.progress import progress, reading_progress
 from trailfold.config.patterns import matches_table
 from trailfold.config.settings import Settings
+from trailfold.errors import TrailfoldError
 from trailfold.pipeline.report import ApplyReport
-from trailfold.storage.layout import DEAD_LETTERS
 
 _WHY_SKIPPED = "heartbeats, of tables that are not selected, or before start_position"
 
@@ -26,36 +27,22 @@ def define(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> Exit:
     from trailfold.pipeline.apply import Applier, Terms
+    from trailfold.pipeline.stats import add_up_slips
 
     settings = settings_from(arguments)
     applier = Applier(settings)
     chunks = chunks_from(arguments.paths, settings)
-    total, read = sum(chunk.size for chunk in chunks), 0
-    with progress("apply", "B") as show, progress("views", " pieces") as show_views:
-
-        def on_read(size: int) -> None:
-            nonlocal read
-            read += size
-            show(read, total)
-
+    with reading_progress("apply", chunks) as on_read, progress("views", " pieces") as show_views:
         terms = Terms(resume=arguments.resume, on_read=on_read, on_views=show_views)
         report = applier.apply(chunks, terms)
 
-    for error in report.errors():
-        complain(error)
     for name, _ in arguments.key:
         if not any(matches_table(name, table) for table in report.tables):
             complain(f"--key names {name}, and no change that was read is of that table")
     _summarise(report, settings)
-    if report.dead_letters:
-        complain(
-            f"{counted(len(report.dead_letters), 'dead letter')} in "
-            f"{applier.state.location(DEAD_LETTERS)}: each names its row and its reason. "
-            f"The first is {applier.state.location(min(report.dead_letters))}"
-        )
-    if report.errors():
-        return Exit.FAILED
-    return Exit.DEAD_LETTERS if report.dead_letters else Exit.DONE
+    with suppress(TrailfoldError):
+        add_up_slips(applier.state)
+    return outcome_of(report, applier.state)
 
 
 def _summarise(report: ApplyReport, settings: Settings) -> None:

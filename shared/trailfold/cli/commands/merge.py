@@ -17,7 +17,10 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
+    from trailfold.pipeline.deadline import Deadline
     from trailfold.pipeline.merge_commands import merge_all
+    from trailfold.pipeline.state import open_state
+    from trailfold.pipeline.upkeep import keep_up
 
     settings = warehouse_settings_from(arguments)
     if arguments.dry_run:
@@ -26,6 +29,7 @@ def run(arguments: Namespace) -> Exit:
         report = merge_all(
             settings, show, lambda tables: complain(f"waiting for the merge of {', '.join(tables)}")
         )
+    report.errors += keep_up(settings, open_state(settings), Deadline())
     for table, files in report.merged.items():
         print(f"Merged {counted(files, 'stage file')} into {table}.")
     for error in report.errors:

@@ -1,0 +1,1 @@
+"""What an operator does beside the two jobs: look, check and repair."""

@@ -1,0 +1,163 @@
+"""How each table stands in each target. It changes nothing, and wakes no engine."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from trailfold.changes.counts import Counts
+from trailfold.changes.dead_letter import ALL_TARGETS, SEARCH, VIEW, WAREHOUSE
+from trailfold.changes.position import Position, epoch_of, pos_of
+from trailfold.operating.backlog import UNKNOWN_TABLE, Backlog, find_backlog
+from trailfold.operating.known import read_schema
+from trailfold.pipeline.apply import Applier
+from trailfold.pipeline.dead_letters import filed_letters
+from trailfold.pipeline.pauses import pauses_record
+from trailfold.pipeline.stats import Totals, read_stats
+from trailfold.storage.shared_record import SharedRecord
+from trailfold.warehouse.ledger import Ledger
+from trailfold.warehouse.names import ledger_object, target_name
+from trailfold.warehouse.pending import pending_notes, pending_tables
+
+_PARALLEL_REQUESTS = 8
+
+
+class Line(Struct, kw_only=True):
+    table: str
+    """Or the view."""
+    target: str
+    epoch: int | None = None
+    position: str | None = None
+    """The highest that is in the target. A lower one may still be pending."""
+    last_commit: str | None = None
+    last_applied: str | None = None
+    lag_seconds: float = 0
+    """The age of the oldest change that is known to be waiting."""
+    pending_chunks: int = 0
+    pending_merges: int = 0
+    """Stage files."""
+    pending_notes: int = 0
+    """Of a view."""
+    inserts: int = 0
+    updates: int = 0
+    deletes: int = 0
+    truncates: int = 0
+    dead_letters: int = 0
+    held: list[str] = []
+    """Why, and what to do."""
+    state: Literal["ok", "dead letters", "late", "held"] = "ok"
+
+    def judge(self, max_lag: float) -> None:
+        if self.held or self.lag_seconds > max_lag:
+            self.state = "held" if self.held else "late"
+        elif self.dead_letters:
+            self.state = "dead letters"
+
+    def at(self, position: Position) -> None:
+        self.epoch, self.position = (
+            (epoch_of(position), pos_of(position)) if position else (None, None)
+        )
+
+    def waits_since(self, since: float | None) -> None:
+        self.lag_seconds = max(self.lag_seconds, round(time.time() - since, 3) if since else 0)
+
+
+class Status(Struct):
+    format: int
+    lines: list[Line]
+    pauses: list[str]
+    has_looked_for_chunks: bool
+
+
+class _Reader:
+    def __init__(self, applier: Applier, paths: Sequence[str]) -> None:
+        self._state = state = applier.state
+        self._applier = applier
+        self.backlog = find_backlog(applier, paths)
+        self.stats = read_stats(state)
+        self.pauses = pauses_record(state).read()
+        self.letters = Counter((filed.table, filed.target) for filed in filed_letters(state))
+        self.staged = pending_tables(state)
+
+    def line(self, table: str, target: str) -> Line:
+        totals = self.stats.get(table) or Totals()
+        counts, backlog = totals.counts.get(target, Counts()), self.backlog.get((table, target))
+        line = Line(
+            table=table,
+            target=target,
+            last_commit=_spelt(counts.last_commit),
+            last_applied=_spelt(totals.applied_at.get(target)),
+            inserts=counts.inserts,
+            updates=counts.updates,
+            deletes=counts.deletes,
+            truncates=counts.truncates,
+            dead_letters=self.letters[table, target] + self.letters[table, ALL_TARGETS],
+        )
+        line.at(counts.last)
+        if pause := self.pauses.holding(target, None if table == UNKNOWN_TABLE else table):
+            line.held.append(f"{pause} since {_spelt(pause.since)}. Run `trailfold resume`.")
+        if self._is_held_by_letters(table):
+            line.held.append('`on_bad_row` is "hold". Replay or discard its dead letters.')
+        if backlog:
+            _add_backlog(line, backlog)
+        if target == WAREHOUSE and table != UNKNOWN_TABLE:
+            self._add_merges(line, target_name(table))
+        return line
+
+    def _is_held_by_letters(self, table: str) -> bool:
+        first = next(filed_letters(self._state, table), None) if self._has_letters(table) else None
+        letter = first and first.read(self._state)
+        settings = self._applier.settings
+        return bool(letter and settings.table(letter.source or table).on_bad_row == "hold")
+
+    def _has_letters(self, table: str) -> bool:
+        return any(self.letters[table, target] for target in (SEARCH, WAREHOUSE, ALL_TARGETS))
+
+    def _add_merges(self, line: Line, name: str) -> None:
+        if name not in self.staged and line.position:
+            return
+        ledger = SharedRecord(self._state, ledger_object(name), Ledger).read()
+        line.at(ledger.merged_to or ("" if name in self.staged else ledger.high_water))
+        if name in self.staged:
+            line.pending_merges = len(pending_notes(self._state, name, is_in_doubt=False))
+            line.waits_since(self.staged[name])
+            line.held += [f"its merge fails: {ledger.error}"] if ledger.error else []
+
+
+def read_status(applier: Applier, paths: Sequence[str]) -> Status:
+    paths = [*paths, *applier.settings.sweep.paths]
+    reader = _Reader(applier, paths)
+    tables = {*reader.stats, *(table for table, target in reader.letters if target != VIEW)}
+    tables |= {table for table, _ in reader.backlog if table != UNKNOWN_TABLE}
+    tables |= set(_unnamed(applier, reader.staged.keys() - set(map(target_name, tables))))
+    pairs = {(table, target) for table in tables for target in applier.receipts.targets}
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        lines = list(pool.map(lambda pair: reader.line(*pair), sorted({*pairs, *reader.backlog})))
+    lines += _of_views(applier, reader)
+    return Status(1, lines, list(map(str, reader.pauses.pauses)), bool(paths))
+
+
+def _unnamed(applier: Applier, targets: set[str]) -> Iterator[str]:
+    """Tables that were staged by a chunk which has yet to be counted."""
+    return (read_schema(applier.state, target).table for target in targets)
+
+
+def _of_views(applier: Applier, reader: _Reader) -> Iterator[Line]:
+    for view in applier.views.views if applier.views else ():
+        line = Line(table=view.name, target=VIEW, dead_letters=reader.letters[view.name, VIEW])
+        yield line
+
+
+def _add_backlog(line: Line, backlog: Backlog) -> None:
+    line.pending_chunks = backlog.chunks
+    line.waits_since(backlog.since)
+    if backlog.errors:
+        line.held.append(f"{len(backlog.errors):,} chunk(s) fail. The first: {backlog.errors[0]}")
+
+
+def _spelt(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%FT%TZ}"

@@ -1,0 +1,1 @@
+"""Holds each target against the folded chunks, or against an export."""

@@ -1,0 +1,133 @@
+"""Compares each table in each target, mends what differs if asked to, and looks again."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from trailfold.changes.batch import Delivery
+from trailfold.changes.dead_letter import SEARCH, VIEW, WAREHOUSE
+from trailfold.config.settings import Settings
+from trailfold.errors import TrailfoldError
+from trailfold.operating.folded import Folded
+from trailfold.operating.spill import Lot, Spill
+from trailfold.operating.verify.differences import Difference, Verdict
+from trailfold.operating.verify.index import IndexCheck
+from trailfold.operating.writing import Write, in_rounds
+from trailfold.pipeline.apply import Applier
+from trailfold.pipeline.dead_letters import filed_letters
+from trailfold.search.client import Client
+
+
+@dataclass
+class Outcome:
+    """For one table or view in one target."""
+
+    target: str
+    name: str
+    compared: int = 0
+    found: Counter[Verdict] = field(default_factory=Counter)
+    """After any repair."""
+    repaired: int = 0
+    notes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+    @property
+    def faults(self) -> int:
+        return sum(count for verdict, count in self.found.items() if verdict.is_fault)
+
+
+@dataclass
+class Observer:
+    on_difference: Callable[[Outcome, Difference], object] = lambda *_: None
+    on_rows: Callable[[int], object] = lambda _: None
+
+
+class Verification:
+    def __init__(
+        self, applier: Applier, spill: Spill, observer: Observer, *, repairs: bool
+    ) -> None:
+        self._applier = applier
+        self._settings: Settings = applier.settings
+        self._spill = spill
+        self._observer = observer
+        self._repairs = repairs
+
+    def run(self, tables: Sequence[Folded], targets: frozenset[str]) -> Iterator[Outcome]:
+        for target in sorted(targets - {VIEW}):
+            with ExitStack() as stack:
+                check = self._checker(target, stack)
+                for folded in tables:
+                    outcome = Outcome(target, folded.table.name)
+                    try:
+                        self._of_table(outcome, folded, check)
+                    except TrailfoldError as error:
+                        outcome.errors.append(str(error))
+                    yield outcome
+
+    def _of_table(self, outcome: Outcome, folded: Folded, check: "_Checker") -> None:
+        writes = self._compare(outcome, folded, check, self._observer.on_difference)
+        if not (self._repairs and (faults := outcome.faults)):
+            return
+        rows = (write._replace(origin="verify --repair") for _, write in writes)
+        rounds = in_rounds(folded.table, rows, [outcome.target], Delivery.REPAIR)
+        outcome.errors += self._applier.write(rounds).errors()
+        if outcome.target == WAREHOUSE and not outcome.errors:
+            from trailfold.pipeline.merge_commands import merge_all
+
+            outcome.errors += merge_all(self._settings, only=folded.table.name).errors
+        self._compare(outcome, folded, check, lambda *_: None)
+        outcome.repaired = max(faults - outcome.faults - outcome.found[Verdict.DEAD_LETTER], 0)
+
+    def _compare(
+        self,
+        outcome: Outcome,
+        folded: Folded,
+        checker: "_Checker",
+        on_difference: Callable[[Outcome, Difference], object],
+    ) -> Lot[Write]:
+        check, writes = checker(folded), self._spill.lot()
+        outcome.found.clear()
+        lettered = None
+        for difference in check.differences(self._observer.on_rows):
+            if difference.verdict.is_fault:
+                lettered = self._lettered(outcome) if lettered is None else lettered
+                if difference.key in lettered:
+                    difference = difference._replace(verdict=Verdict.DEAD_LETTER)
+                elif self._repairs and difference.repair:
+                    writes.add([("", difference.repair)])
+            outcome.found[difference.verdict] += 1
+            on_difference(outcome, difference)
+        outcome.compared, outcome.notes = check.compared, check.notes
+        return writes
+
+    def _lettered(self, outcome: Outcome) -> set[str | None]:
+        state = self._applier.state
+        own = (f for f in filed_letters(state, outcome.name) if f.target == outcome.target)
+        return {letter.key for filed in own if (letter := filed.read(state))}
+
+    def _checker(self, target: str, stack: ExitStack) -> "_Checker":
+        if target == SEARCH:
+            return lambda folded: IndexCheck(self._client, folded, self._spill)
+        from trailfold.operating.verify.table import TableCheck
+        from trailfold.warehouse.engines.opening import open_engine
+
+        state = self._applier.state
+        engine = stack.enter_context(open_engine(self._settings, state))
+        return lambda folded: TableCheck(self._settings, state, engine, folded, self._spill)
+
+    @cached_property
+    def _client(self) -> Client:
+        return Client(self._settings.opensearch)
+
+
+class _Check(Protocol):
+    compared: int
+    notes: list[str]
+
+    def differences(self, on_rows: Callable[[int], object]) -> Iterator[Difference]: ...
+
+
+_Checker = Callable[[Folded], _Check]
