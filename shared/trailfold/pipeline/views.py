@@ -4,10 +4,11 @@ A document whose rows come in several batches of the run is so built once.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
+from itertools import islice
 from math import isinf
 
 from trailfold.changes.batch import Batch
@@ -16,6 +17,7 @@ from trailfold.errors import OutageError, TableError, TrailfoldError
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.report import ApplyReport
+from trailfold.pipeline.state import open_state
 from trailfold.search.client import Client
 from trailfold.search.pages import Pager, refresh
 from trailfold.search.target import SearchTarget
@@ -23,6 +25,8 @@ from trailfold.search.views.catch_up import CatchUp
 from trailfold.search.views.letters import Letters
 from trailfold.search.views.notes import Kind, Lease, Listed, Note, Notes, split
 from trailfold.search.views.record import ViewRecord
+from trailfold.search.views.repair import put_in_doubt
+from trailfold.search.views.resolve import PIECE_DOCUMENTS
 from trailfold.search.views.shape import View, declared_views
 from trailfold.search.views.watch import TableWatch
 from trailfold.storage.base import Storage
@@ -44,6 +48,33 @@ class Views:
 
     def begin(self, chunks: Sequence[Chunk], deadline: Deadline, report: ApplyReport) -> "ViewRun":
         return ViewRun(self, chunks, deadline, report)
+
+    def see_to_all(
+        self, on_progress: Callable[[int, int], object] = lambda _done, _total: None
+    ) -> ApplyReport:
+        """As a command does at its end."""
+        report = ApplyReport()
+        self.begin([], Deadline(), report).catch_up(on_progress, is_errand=False)
+        return report
+
+
+def command_notes(client: Client) -> Notes:
+    return Notes(client, Lease(_COMMAND_LEASE_SECONDS, []))
+
+
+def repair_views(settings: Settings, ids_by_view: Mapping[str, Iterable[str]]) -> ApplyReport:
+    """Builds these documents again, or removes those that have no row. Safe beside other workers.
+
+    The ids are taken a piece at a time, so they can come straight from `view_differences`.
+    """
+    client = Client(settings.opensearch)
+    views, notes = Views(settings, client, open_state(settings)), command_notes(client)
+    by_name = {view.name: view for view in views.views}
+    for name, ids in ids_by_view.items():
+        waiting = iter(ids)
+        while piece := list(islice(waiting, PIECE_DOCUMENTS)):
+            put_in_doubt(client, by_name[name], notes, views.pager, piece)
+    return views.see_to_all()
 
 
 class ViewRun:

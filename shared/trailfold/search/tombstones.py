@@ -11,7 +11,7 @@ from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.values import encode_json
 from trailfold.errors import require_format
 from trailfold.search.client import Client
-from trailfold.search.index import HIDDEN, open_index
+from trailfold.search.index import HIDDEN, find_index, open_index
 from trailfold.search.swap import swap_own, update_record
 
 SIDE_INDEX = ".trailfold-tombstones"
@@ -40,9 +40,10 @@ class Mark(msgspec.Struct):
 
 
 def read_marks(client: Client, lineages: Mapping[str, str]) -> dict[str, Mark]:
-    """By the name of each row index, in one request."""
+    """By the name of each row index, in one request. It creates nothing."""
     ids = {name: _mark_id(name, lineage) for name, lineage in lineages.items()}
-    found = client.get(open_side_index(client), list(ids.values()))
+    side = find_index(client, SIDE_INDEX)
+    found = client.get(side.path, list(ids.values())) if side else {}
     return {name: _mark(found.get(id_, {}).get("_source")) for name, id_ in ids.items()}
 
 

@@ -19,6 +19,7 @@ from trailfold.search.views.tables import RowIndex, Tables, joined_fields
 MAX_ROWS = 100_000
 MAX_BYTES = 32 * 1024 * 1024
 
+_SPLIT_INTO = 8
 _NO_ROWS, _NULL = Raw(b"[]"), Raw(b"null")
 # No JSON holds this byte, so it can carry a fault up to each document that has the row.
 _AMBIGUOUS = b"\0"
@@ -34,6 +35,9 @@ class Fault(NamedTuple):
     """Why a document cannot be written. It may quote a value."""
 
     reason: str
+
+
+Built = dict[str, Joined | Fault]
 
 
 class TooLargeError(Exception):
@@ -64,7 +68,14 @@ class Assembler:
         self._oversized: dict[Node, dict[Link, Node]] = {node: {} for node in view.nodes.values()}
         """Many documents can share one such link, and each would read it all again."""
 
-    def documents(self, ids: Sequence[str]) -> dict[str, Joined | Fault]:
+    def if_small_enough(self, ids: Sequence[str]) -> Built | None:
+        """None if they are too large to be built together."""
+        try:
+            return self.documents(ids)
+        except TooLargeError as error:
+            return None if ids[1:] else {ids[0]: Fault(str(error))}
+
+    def documents(self, ids: Sequence[str]) -> Built:
         """Of the roots that exist."""
         root = self._view.root
         rows = self._read(root, [({"ids": {"values": ids}}, None)])
@@ -153,6 +164,11 @@ class Assembler:
             return {link: Raw(b"[%b]" % b",".join(group)) for link, group in groups.items()}
         ambiguous = _AMBIGUOUS + node.path.encode() + _AMBIGUOUS
         return {link: Raw(ambiguous if group[1:] else group[0]) for link, group in groups.items()}
+
+
+def in_parts(ids: list[str]) -> list[list[str]]:
+    step = -(-len(ids) // _SPLIT_INTO)
+    return [ids[at : at + step] for at in range(0, len(ids), step)]
 
 
 def _in_order(node: Node, rows: _Rows, table: RowIndex) -> list[int]:

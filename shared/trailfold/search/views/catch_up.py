@@ -19,7 +19,7 @@ from typing import NamedTuple
 from trailfold.errors import OutageError, TableError, TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.pages import Pager
-from trailfold.search.views.assemble import Assembler, Fault, Joined, TooLargeError
+from trailfold.search.views.assemble import Assembler, Built, in_parts
 from trailfold.search.views.indexes import ViewIndexes
 from trailfold.search.views.letters import Letters
 from trailfold.search.views.mappings import wanted_fields
@@ -40,10 +40,6 @@ from trailfold.search.views.tables import (
 )
 
 logger = logging.getLogger("trailfold")
-
-_SPLIT_INTO = 8
-
-_Built = dict[str, Joined | Fault]
 
 
 class _Look(NamedTuple):
@@ -84,8 +80,7 @@ class CatchUp:
         try:
             return self._work_off(listed) if self._prepare(listed, sees_to_all) else True
         except TrailfoldError as error:
-            kind = OutageError if isinstance(error, OutageError) else TableError
-            raise kind(self._indexes.without_values(error.cause), error.remedy) from None
+            raise self._indexes.without_values(error) from None
 
     def _prepare(self, listed: list[Listed], sees_to_all: bool) -> bool:
         view = self._view
@@ -174,15 +169,14 @@ class CatchUp:
 
     def _settle(self, ids: list[str]) -> list[str]:
         """Gives those that the time did not suffice for."""
-        waiting: list[tuple[list[str], _Built | None]] = [(ids, None)]
+        waiting: list[tuple[list[str], Built | None]] = [(ids, None)]
         left: list[str] = []
         has_advanced = False
         while waiting and not (has_advanced and self._must_stop()):
             ids, written = waiting.pop()
             look = self._look
-            if (built := self._assemble(ids, look)) is None:
-                step = -(-len(ids) // _SPLIT_INTO)
-                waiting += [(ids[at : at + step], written) for at in range(0, len(ids), step)]
+            if (built := look.assembler.if_small_enough(ids)) is None:
+                waiting += [(part, written) for part in in_parts(ids)]
                 continue
             if written is not None:
                 ids = [id_ for id_ in ids if built.get(id_) != written.get(id_)]
@@ -197,14 +191,7 @@ class CatchUp:
             has_advanced = has_advanced or is_checked
         return [*left, *(id_ for unsettled, _ in waiting for id_ in unsettled)]
 
-    def _assemble(self, ids: list[str], look: _Look) -> _Built | None:
-        """None if they are too large to be built together."""
-        try:
-            return look.assembler.documents(ids)
-        except TooLargeError as error:
-            return None if ids[1:] else {ids[0]: Fault(str(error))}
-
-    def _publish(self, ids: list[str], built: _Built, look: _Look) -> set[str]:
+    def _publish(self, ids: list[str], built: Built, look: _Look) -> set[str]:
         """Gives those that the time did not suffice for."""
         wanted = wanted_fields(self._view, latest_fields(self._client, look.tables))
         publisher = Publisher(self._client, self._view, self._indexes, self._must_stop)

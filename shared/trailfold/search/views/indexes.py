@@ -7,12 +7,13 @@ from threading import Lock
 from typing import Any
 from urllib.parse import quote
 
-from trailfold.errors import TableError
+from trailfold.errors import OutageError, TableError, TrailfoldError
 from trailfold.search.client import Client, RefusedError
 from trailfold.search.index import Index, open_index, read_index
 from trailfold.search.mappings import extend_mapping, require_whole_source
-from trailfold.search.names import TRAIL_FIELD, is_index_name
-from trailfold.search.pages import EVERYTHING, WHOLE_SOURCE, Hit, Page, Pager, refresh
+from trailfold.search.names import is_index_name
+from trailfold.search.pages import EVERYTHING, WHOLE_SOURCE, Hit, Page, Pager
+from trailfold.search.views.copies import TRAIL_ONLY, find_copies, path_groups, refreshed
 from trailfold.search.views.mappings import (
     Fields,
     declared_mapping,
@@ -25,10 +26,6 @@ from trailfold.search.views.refills import Refills
 from trailfold.search.views.shape import View
 
 MAX_INDEXES = 500
-
-# The server takes 4 KiB in a request's first line.
-_MAX_PATH_CHARACTERS = 3000
-_TRAIL_ONLY = {"_source": [TRAIL_FIELD]}
 
 
 class UnfitIndexError(Exception):
@@ -58,9 +55,10 @@ class ViewIndexes:
     def notice_deleted(self, record: Record) -> None:
         """Of those that values chose. Nothing else would open one whose rows do not change."""
         chosen = {n: uuid for n, uuid in record.indexes.items() if uuid and n != self._view.name}
+        self._met.update(chosen)
         live = {
             about["settings"]["index"]["uuid"]
-            for paths in self._grouped(chosen)
+            for paths in path_groups(chosen)
             for about in self._client.request(
                 "GET", f"/{paths}/_settings/index.uuid", ignore_unavailable="true"
             ).values()
@@ -74,12 +72,8 @@ class ViewIndexes:
             with self._refills.asking():
                 self._record.update(forget)
 
-    def without_values(self, text: str) -> str:
-        """For a log: the name of an index can hold a column's value."""
-        for name in sorted(self._met - {self._view.name}, key=len, reverse=True):
-            spellings = "|".join(map(re.escape, (name, quote(name, safe=""))))
-            text = re.sub(rf"(?<![\w-])({spellings})(?![\w-])", f"{self._view.index_prefix}*", text)
-        return text
+    def without_values(self, error: TrailfoldError) -> TrailfoldError:
+        return without_values(error, self._view, self._met)
 
     def mapped(self, name: str, wanted: Fields) -> Index:
         """With the fields that it lacked."""
@@ -92,15 +86,13 @@ class ViewIndexes:
 
     def copies(self, ids: list[str], record: Record) -> Iterator[Hit]:
         """In any of the indexes, under any routing."""
-        fetch = WHOLE_SOURCE if self._view.settings.write == "merge" else _TRAIL_ONLY
-        for paths in self._refreshed(record):
-            query = {"ids": {"values": ids}}
-            yield from self._pager.hits(paths, query, fetch, ignore_unavailable="true")
+        fetch = WHOLE_SOURCE if self._view.settings.write == "merge" else TRAIL_ONLY
+        return find_copies(self._pager, self._refreshed(record), ids, fetch)
 
     def document_pages(self, cursor: int) -> Iterator[Page]:
         """Of all the indexes, with one cursor for them all."""
         scans = [
-            self._pager.pages(p, EVERYTHING, cursor, _TRAIL_ONLY, ignore_unavailable="true")
+            self._pager.pages(p, EVERYTHING, cursor, TRAIL_ONLY, ignore_unavailable="true")
             for p in self._refreshed(self._record.read())
         ]
         cursors = dict.fromkeys(range(len(scans)), cursor)
@@ -114,19 +106,8 @@ class ViewIndexes:
             yield Page(hits, min(cursors.values(), default=None))
 
     def _refreshed(self, record: Record) -> list[str]:
-        groups = self._grouped(record.indexes)
-        for paths in groups:
-            refresh(self._client, paths, ignore_unavailable="true")
-        return groups
-
-    def _grouped(self, names: Collection[str]) -> list[str]:
-        self._met.update(names)
-        groups = [""]
-        for name in sorted(names):
-            if len(groups[-1]) + len(path := quote(name, safe="")) > _MAX_PATH_CHARACTERS:
-                groups.append("")
-            groups[-1] += f",{path}" if groups[-1] else path
-        return list(filter(None, groups))
+        self._met.update(record.indexes)
+        return refreshed(self._client, record.indexes)
 
     def _entered(self, name: str, record: Record) -> Index:
         client, view, known = self._client, self._view, record.indexes.get(name)
@@ -181,6 +162,15 @@ class ViewIndexes:
         if "_meta" in mapping:
             mapping["_meta"] = index.mapping.get("_meta", {}) | mapping["_meta"]
         self._client.request("PUT", f"/{index.path}/_mapping", mapping)
+
+
+def without_values(error: TrailfoldError, view: View, names: Collection[str]) -> TrailfoldError:
+    """For a log: the name of an index can hold a column's value."""
+    text = error.cause
+    for name in sorted({*names} - {view.name}, key=len, reverse=True):
+        spellings = "|".join(map(re.escape, (name, quote(name, safe=""))))
+        text = re.sub(rf"(?<![\w-])({spellings})(?![\w-])", f"{view.index_prefix}*", text)
+    return (OutageError if isinstance(error, OutageError) else TableError)(text, error.remedy)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from trailfold.search.swap import DELETE, swap_own
 
 NOTES_INDEX = ".trailfold-views"
 FORMAT = 1
+WITHOUT_ITEMS = {"_source": {"excludes": ["items", "chunks"]}}
 
 T = TypeVar("T")
 
@@ -142,8 +143,7 @@ class Notes:
         wanted: list[Query] = [{"terms": {"view": views}}]
         if only_own:
             wanted.append({"terms": {"chunks": self._lease.chunks}})
-        fetch = {"_source": {"excludes": ["items", "chunks"]}}
-        hits = Pager(self._client).hits(self.path, {"bool": {"filter": wanted}}, fetch)
+        hits = Pager(self._client).hits(self.path, {"bool": {"filter": wanted}}, WITHOUT_ITEMS)
         found = {hit["_id"]: decode_stored(hit["_source"], Note) for hit in hits}
         now = time.time()
         return [Listed(id_, note, note.until < now) for id_, note in found.items()]

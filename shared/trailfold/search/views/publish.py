@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from trailfold.changes.values import MisfitError, encode_json
-from trailfold.errors import require_format
 from trailfold.search.client import Client, Failure, RefusedError
 from trailfold.search.fields import Field
 from trailfold.search.index import Index
-from trailfold.search.names import TRAIL_FIELD, as_index_name
+from trailfold.search.names import TRAIL_FIELD
 from trailfold.search.pages import Hit
 from trailfold.search.swap import DELETE, swap
 from trailfold.search.views.assemble import Fault, Joined
@@ -22,8 +21,8 @@ from trailfold.search.views.mappings import Fields, Path, fit, own_choices
 from trailfold.search.views.record import Record
 from trailfold.search.views.shape import View
 from trailfold.search.views.tables import find_tables
+from trailfold.search.views.trail import new_trail, trail_of, written_by_others
 
-_FORMAT = 1
 _PAUSES_BEFORE_ATTEMPTS = (0, 0.1, 0.5)
 
 
@@ -62,7 +61,7 @@ class Publisher:
         by_index: defaultdict[str, dict[str, Joined]] = defaultdict(dict)
         for id_, own in built.items():
             if isinstance(own, Joined):
-                by_index[self._index_name(own)][id_] = own
+                by_index[self._view.index_for(own.index_value)][id_] = own
         if record.was_scattered:
             for hit in self._indexes.copies(list(ids), record):
                 self._copies[hit["_id"]].append(hit)
@@ -87,17 +86,13 @@ class Publisher:
         """No later build can bring back what others wrote. So each document is read, its row is
         looked for once more, and only the version that was read may be removed."""
         for id_ in ids:
-            self._doomed[id_] = [_trail_of(hit["_source"]) for hit in self._copies.get(id_, ())]
+            self._doomed[id_] = [trail_of(hit["_source"]) for hit in self._copies.get(id_, ())]
         for id_, stored in self._client.get(home, ids).items() if home else ():
-            self._doomed[id_].append(_trail_of(stored["_source"]))
+            self._doomed[id_].append(trail_of(stored["_source"]))
         found = [id_ for id_ in ids if self._doomed[id_]]
         roots = find_tables(self._client, self._view).get(self._view.root.table) if found else None
         living = self._client.get(roots.index.path, found) if roots else {}
         return [id_ for id_ in found if id_ not in living]
-
-    def _index_name(self, document: Joined) -> str:
-        value = document.index_value
-        return as_index_name(self._view.index_prefix + value) if value else self._view.name
 
     def _write(
         self, index: Index, documents: Mapping[str, Joined], checks: list[tuple[Path, Field]]
@@ -111,7 +106,7 @@ class Publisher:
         def revise(id_: str, stored: Document | None) -> bytes | None:
             place = _Place(index.path, routing.get(id_))
             trail = self._trail(documents[id_], place.routing)
-            if stored and trail.items() <= _trail_of(stored).items():
+            if stored and trail.items() <= trail_of(stored).items():
                 self._places[id_] = place
                 return None
             if id_ not in made and self._is_out_of_time():
@@ -150,7 +145,7 @@ class Publisher:
     def _trail(self, joined: Joined, routing: str | None) -> dict[str, Any]:
         """With the digest, an unchanged document is neither enriched nor written."""
         digest = blake2b(joined.body, digest_size=12, key=self._view.digest.encode()).hexdigest()
-        return {"v": _FORMAT, "view": self._view.name, "digest": digest, "routing": routing}
+        return new_trail(self._view.name, digest, routing)
 
     def _source(
         self, id_: str, document: Document, trail: dict[str, Any], stored: Document | None
@@ -159,7 +154,7 @@ class Publisher:
             return encode_json({**document, TRAIL_FIELD: trail})
         others: Document = {}
         for source in (*(hit["_source"] for hit in self._own_copies(id_)), stored or {}):
-            others |= _written_by_others(source)
+            others |= written_by_others(source)
         return encode_json({**others, **document, TRAIL_FIELD: {**trail, "fields": [*document]}})
 
     def _own_copies(self, id_: str) -> list[Hit]:
@@ -172,7 +167,7 @@ class Publisher:
 
     def _is_ours(self, source: Document, found: _Place, wanted: _Place | None) -> bool:
         """A document that another program wrote is taken over only in the index that it is for."""
-        return _trail_of(source).get("view") == self._view.name or (
+        return trail_of(source).get("view") == self._view.name or (
             wanted is not None and wanted.path == found.path
         )
 
@@ -190,9 +185,9 @@ class Publisher:
         def revise(id_: str, stored: Document | None) -> bytes | None:
             wanted = self._places.get(id_)
             # Two routings can lead to one shard, where the new document has replaced the old.
-            if not stored or wanted == _Place(path, _trail_of(stored).get("routing", "")):
+            if not stored or wanted == _Place(path, trail_of(stored).get("routing", "")):
                 return None
-            if id_ in self._doomed and _trail_of(stored) not in self._doomed[id_]:
+            if id_ in self._doomed and trail_of(stored) not in self._doomed[id_]:
                 return None
             if wanted is None and not self._merges:
                 wanted = _Place(home, None)
@@ -206,19 +201,6 @@ class Publisher:
 
 def _place_of(hit: Hit) -> _Place:
     return _Place(quote(hit["_index"], safe=""), hit.get("_routing"))
-
-
-def _trail_of(source: Document) -> dict[str, Any]:
-    trail: dict[str, Any] = source.get(TRAIL_FIELD) or {}
-    if trail:
-        require_format(trail.get("v", 0), _FORMAT, f"a document's {TRAIL_FIELD}")
-    return trail
-
-
-def _written_by_others(source: Document) -> Document:
-    trail = _trail_of(source)
-    ours = {TRAIL_FIELD, *trail.get("fields", source if trail else ())}
-    return {name: value for name, value in source.items() if name not in ours}
 
 
 def _explain(failure: Failure) -> Fault:

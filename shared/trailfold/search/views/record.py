@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from trailfold.search.client import Client
+from trailfold.search.index import find_index
 from trailfold.search.swap import update_record
-from trailfold.search.views.notes import FORMAT, Notes, decode_stored
+from trailfold.search.views.notes import FORMAT, NOTES_INDEX, Notes, decode_stored
 
 
 class Record(msgspec.Struct):
@@ -34,7 +35,7 @@ class Record(msgspec.Struct):
 class ViewRecord:
     def __init__(self, client: Client, view: str, notes: Notes) -> None:
         self._client = client
-        self._id = f"view/{view}"
+        self._id = _record_id(view)
         self._notes = notes
 
     def update(self, revise: Callable[[Record], object]) -> Record:
@@ -63,6 +64,17 @@ class ViewRecord:
                 record.errand_until = 0
 
         return self.update(end).is_wanted
+
+
+def peek_record(client: Client, view: str) -> Record:
+    """Without creating the side index."""
+    id_ = _record_id(view)
+    found = client.get(NOTES_INDEX, [id_]) if find_index(client, NOTES_INDEX) else {}
+    return _decoded(found.get(id_, {}).get("_source"))
+
+
+def _record_id(view: str) -> str:
+    return f"view/{view}"
 
 
 def _decoded(source: dict[str, Any] | None) -> Record:

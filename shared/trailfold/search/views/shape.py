@@ -11,7 +11,7 @@ from trailfold.config.settings import Settings
 from trailfold.config.table import TableSettings
 from trailfold.config.view import Child, Lookup, Part, ViewSettings
 from trailfold.errors import SettingsError
-from trailfold.search.names import TRAIL_FIELD, field_name, index_name, is_index_name
+from trailfold.search.names import TRAIL_FIELD, as_index_name, field_name, index_name, is_index_name
 
 
 def find_field(column: str, fields: Collection[str]) -> str:
@@ -95,6 +95,10 @@ class View:
         resolved = [(node.table, node.columns()) for node in self.nodes.values()]
         self.digest = sha256(msgspec.json.encode([shaping, resolved])).hexdigest()[:16]
         """Of all that decides what a document holds."""
+
+    def index_for(self, value: str | None) -> str:
+        """By a root's value of `index_column`."""
+        return as_index_name(self.index_prefix + value) if value else self.name
 
     def nodes_of(self, table: str) -> list[Node]:
         return [node for node in self.nodes.values() if matches_table(node.table, table)]
