@@ -8,16 +8,19 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from trailfold.changes.counts import Counts
 from trailfold.changes.dead_letter import ALL_TARGETS, SEARCH, VIEW, WAREHOUSE
 from trailfold.changes.position import Position, epoch_of, pos_of
+from trailfold.errors import TrailfoldError
 from trailfold.operating.backlog import UNKNOWN_TABLE, Backlog, find_backlog
 from trailfold.operating.known import read_schema
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.dead_letters import filed_letters
 from trailfold.pipeline.pauses import pauses_record
 from trailfold.pipeline.stats import Totals, read_stats
+from trailfold.search.client import Client
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import ledger_object, target_name
@@ -147,8 +150,21 @@ def _unnamed(applier: Applier, targets: set[str]) -> Iterator[str]:
 
 
 def _of_views(applier: Applier, reader: _Reader) -> Iterator[Line]:
-    for view in applier.views.views if applier.views else ():
+    if applier.views is None:
+        return
+    from trailfold.search.views.backlog import view_backlog
+
+    # A monitor must not wait for a cluster that is down.
+    client = Client(replace(applier.settings.opensearch, retry_seconds=0))
+    for view in applier.views.views:
         line = Line(table=view.name, target=VIEW, dead_letters=reader.letters[view.name, VIEW])
+        if pause := reader.pauses.holding(SEARCH):
+            line.held.append(f"{pause}. Run `trailfold resume`.")
+        try:
+            line.pending_notes, since, _ = view_backlog(client, view)
+            line.waits_since(since)
+        except TrailfoldError as error:
+            line.held.append(str(error))
         yield line
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from trailfold.changes.batch import Delivery
 from trailfold.changes.dead_letter import SEARCH, VIEW, WAREHOUSE
@@ -18,7 +18,12 @@ from trailfold.operating.verify.index import IndexCheck
 from trailfold.operating.writing import Write, in_rounds
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.dead_letters import filed_letters
+from trailfold.pipeline.pauses import pauses_record
 from trailfold.search.client import Client
+from trailfold.search.pages import Pager
+
+if TYPE_CHECKING:
+    from trailfold.search.views.shape import View
 
 
 @dataclass
@@ -66,46 +71,94 @@ class Verification:
                     except TrailfoldError as error:
                         outcome.errors.append(str(error))
                     yield outcome
+        views = self._applier.views
+        for view in views.views if views and VIEW in targets else ():
+            if any(view.nodes_of(folded.table.name) for folded in tables):
+                outcome = Outcome(VIEW, view.name)
+                try:
+                    self._of_view(outcome, view)
+                except TrailfoldError as error:
+                    outcome.errors.append(str(error))
+                yield outcome
 
-    def _of_table(self, outcome: Outcome, folded: Folded, check: "_Checker") -> None:
-        writes = self._compare(outcome, folded, check, self._observer.on_difference)
-        if not (self._repairs and (faults := outcome.faults)):
-            return
-        rows = (write._replace(origin="verify --repair") for _, write in writes)
-        rounds = in_rounds(folded.table, rows, [outcome.target], Delivery.REPAIR)
-        outcome.errors += self._applier.write(rounds).errors()
-        if outcome.target == WAREHOUSE and not outcome.errors:
+    def _of_view(self, outcome: Outcome, view: "View") -> None:
+        """Against the row indexes, which have just been held against the source."""
+        from trailfold.pipeline.views import repair_views
+        from trailfold.search.views.verify import view_differences
+
+        def differences() -> Iterator[Difference]:
+            def on_compared(documents: int) -> None:
+                outcome.compared += documents
+                self._observer.on_rows(documents)
+
+            outcome.compared = 0
+            found = view_differences(self._client, view, Pager(self._client), on_compared)
+            return (Difference(Verdict(each.kind), each.id, each.fields) for each in found)
+
+        def repair(faulty: Lot[Write | None]) -> list[str]:
+            if pause := pauses_record(self._applier.state).read().holding(SEARCH):
+                raise pause.error()
+            return repair_views(self._settings, {view.name: (id_ for id_, _ in faulty)}).errors()
+
+        self._settle(outcome, differences, repair)
+
+    def _of_table(self, outcome: Outcome, folded: Folded, checker: "_Checker") -> None:
+        def differences() -> Iterator[Difference]:
+            check = checker(folded)
+            yield from check.differences(self._observer.on_rows)
+            outcome.compared, outcome.notes = check.compared, check.notes
+
+        def repair(faulty: Lot[Write | None]) -> list[str]:
+            rows = (write._replace(origin="verify --repair") for _, write in faulty if write)
+            rounds = in_rounds(folded.table, rows, [outcome.target], Delivery.REPAIR)
+            errors = self._applier.write(rounds).errors()
+            if errors or outcome.target != WAREHOUSE:
+                return errors
             from trailfold.pipeline.merge_commands import merge_all
 
-            outcome.errors += merge_all(self._settings, only=folded.table.name).errors
-        self._compare(outcome, folded, check, lambda *_: None)
-        outcome.repaired = max(faults - outcome.faults - outcome.found[Verdict.DEAD_LETTER], 0)
+            return merge_all(self._settings, only=folded.table.name).errors
 
-    def _compare(
+        self._settle(outcome, differences, repair)
+
+    def _settle(
         self,
         outcome: Outcome,
-        folded: Folded,
-        checker: "_Checker",
+        differences: Callable[[], Iterator[Difference]],
+        repair: Callable[[Lot[Write | None]], list[str]],
+    ) -> None:
+        faulty = self._count(outcome, differences(), self._observer.on_difference)
+        if self._repairs and faulty.size:
+            before = outcome.found.total() - outcome.found[Verdict.UNDECIDED]
+            outcome.errors += repair(faulty)
+            self._count(outcome, differences(), lambda *_: None)
+            left = outcome.found.total() - outcome.found[Verdict.UNDECIDED]
+            outcome.repaired = max(before - left, 0)
+
+    def _count(
+        self,
+        outcome: Outcome,
+        differences: Iterator[Difference],
         on_difference: Callable[[Outcome, Difference], object],
-    ) -> Lot[Write]:
-        check, writes = checker(folded), self._spill.lot()
+    ) -> Lot[Write | None]:
+        faulty: Lot[Write | None] = self._spill.lot()
         outcome.found.clear()
         lettered = None
-        for difference in check.differences(self._observer.on_rows):
+        for difference in differences:
             if difference.verdict.is_fault:
                 lettered = self._lettered(outcome) if lettered is None else lettered
                 if difference.key in lettered:
                     difference = difference._replace(verdict=Verdict.DEAD_LETTER)
-                elif self._repairs and difference.repair:
-                    writes.add([("", difference.repair)])
+                elif self._repairs:
+                    faulty.add([(difference.key, difference.repair)])
             outcome.found[difference.verdict] += 1
             on_difference(outcome, difference)
-        outcome.compared, outcome.notes = check.compared, check.notes
-        return writes
+        return faulty
 
     def _lettered(self, outcome: Outcome) -> set[str | None]:
         state = self._applier.state
-        own = (f for f in filed_letters(state, outcome.name) if f.target == outcome.target)
+        own = (
+            f for f in filed_letters(state) if (f.table, f.target) == (outcome.name, outcome.target)
+        )
         return {letter.key for filed in own if (letter := filed.read(state))}
 
     def _checker(self, target: str, stack: ExitStack) -> "_Checker":
