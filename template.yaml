@@ -458,7 +458,7 @@ Resources:
                   - !Sub ${StateBucket.Arn}/tables/*/stage/*
                   - !Sub ${StateBucket.Arn}/trailfold-stage/*
 
-  # Alarms. docs/monitoring.md says what to do about each.
+  # Alarms. docs/runbook.md says what to do about each.
 
   AlarmTopic:
     Type: AWS::SNS::Topic
@@ -504,7 +504,7 @@ Resources:
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: A row could not be stored. See dead-letters/ in the state bucket.
+      AlarmDescription: A row could not be stored. Run trailfold dead-letters.
       Namespace: trailfold
       MetricName: DeadLetters
       Dimensions: [{Name: pipeline, Value: !Ref AWS::StackName}]

@@ -35,7 +35,7 @@ resource "oci_ons_subscription" "email" {
   endpoint       = var.alarm_email
 }
 
-# docs/monitoring.md says what to do about each.
+# docs/runbook.md says what to do about each.
 locals {
   ours = "{pipeline = \"${var.name}\"}"
 
@@ -53,7 +53,7 @@ locals {
     dead-letters = {
       query   = "DeadLetters[5m]${local.ours}.sum() > 0"
       minutes = 1
-      body    = "A row could not be stored. See dead-letters/ in the state bucket."
+      body    = "A row could not be stored. Run trailfold dead-letters."
     }
     waiting-chunks = {
       query   = "LongestWaitSeconds[5m]${local.ours}.max() > ${var.lag_alarm_seconds}"
