@@ -16,11 +16,12 @@ from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client, RefusedError
 from trailfold.search.index import Index, read_index
 from trailfold.search.mappings import require_whole_source
-from trailfold.search.names import field_name, index_name
+from trailfold.search.names import index_name
 from trailfold.search.nodes import listed_urls
 from trailfold.search.pages import Pager, refresh
 from trailfold.search.rows import FittedRows
 from trailfold.search.scan import ids_reaching_below
+from trailfold.search.takeover import require_mapped, take_over
 from trailfold.search.tombstones import SIDE_INDEX
 from trailfold.search.views.notes import NOTES_INDEX
 from trailfold.search.views.shape import View
@@ -64,7 +65,9 @@ def _check_index(
         if checks is _ROW_CHECKS:
             require_whole_source(index)
         for batch in samples:
-            _require_fit(index, batch)
+            require_fit(index, batch)
+        if samples and not index.lineage:
+            take_over(client, index, max(samples, key=lambda batch: len(batch.columns)))
     except RefusedError as error:
         if error.failure.status == HTTPStatus.NOT_FOUND:
             yield attempt(subject, partial(_try_create, client, path), "indices:admin/create")
@@ -81,13 +84,8 @@ def _check_index(
         yield Finding("ok", subject, f"can be {', '.join(finding.text for finding in findings)}")
 
 
-def _require_fit(index: Index, batch: Batch) -> None:
-    unmapped = set(map(field_name, batch.columns)) - index.fields.keys()
-    if unmapped and index.mapping.get("dynamic") == "strict":
-        raise TableError(
-            f"the mapping is strict and lacks {', '.join(sorted(unmapped))}",
-            "Map these fields, or rows that have them become dead letters",
-        )
+def require_fit(index: Index, batch: Batch) -> None:
+    require_mapped(index, batch)
     for reasons in FittedRows(batch, lambda _: index).misfits.values():
         raise TableError(
             f"{min(batch.chunks)}: {min(reasons.values())}",
