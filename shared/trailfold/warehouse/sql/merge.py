@@ -5,12 +5,17 @@ from typing import NamedTuple
 
 from trailfold.changes.keys import KEY_TIME_PATTERN
 from trailfold.changes.position import Position
-from trailfold.changes.types import STRING, Kind
+from trailfold.changes.types import EXACT_NUMBERS, STRING, Kind
 from trailfold.warehouse.names import column_name
 from trailfold.warehouse.plan import Plan, Sql
 from trailfold.warehouse.schema import Column
 from trailfold.warehouse.sql.conversions import CheckedCast
 from trailfold.warehouse.sql.dialect import Dialect, SqlType
+
+OTHER_SPELLING = "with other padding, letter case, zeros or time zone, so rows would double"
+RESPELL = (
+    "Spell its keys as `trailfold inspect` shows them, or fill a new table by `trailfold load`"
+)
 
 
 class MergeColumn(NamedTuple):
@@ -26,6 +31,26 @@ class MergeColumn(NamedTuple):
         """Whether keys that were staged as different text are different in the table."""
         is_lenient = isinstance(self.convert, CheckedCast) or self.real.type.kind is Kind.DOUBLE
         return not (is_lenient or self.staged.has_key_times)
+
+    def comparable(self, sql: Dialect, value: str) -> str:
+        """A key's value, in the one spelling that its others share."""
+        if self.real.type != STRING:
+            return value
+        if self.staged.has_key_times:
+            return sql.replace(value, KEY_TIME_PATTERN, "$1 $2$3$4")
+        if self.staged.type and self.staged.type.kind in EXACT_NUMBERS:
+            # Another program filled this text column, and may have written 1.50, .5 or 007.
+            bare = sql.replace(sql.unpadded(f"trim({value})"), "^[+]?(-?)0*([0-9])", "$1$2")
+            return sql.replace(sql.replace(bare, "^[.]", "0."), "^-[.]", "-0.")
+        return value
+
+    def roughly(self, sql: Dialect, value: str) -> str:
+        """A key's value without what may, or may not, be only spelling."""
+        text = self.comparable(sql, value)
+        if self.real.type != STRING:
+            return text
+        no_zone = sql.replace(f"trim({text})", KEY_TIME_PATTERN, "$1 $2$3")
+        return f"lower({sql.unpadded(sql.replace(no_zone, '^0+| 00:00:00$'))})"
 
 
 class Fold:
@@ -57,7 +82,7 @@ class Fold:
 
     def rows(self, selected: Sequence[str], inner: Sequence[str]) -> str:
         """Each has its key as `kN`, and says whether it was `wiped` and whether it `lives`."""
-        groups = {n: self.comparable(c.convert(f"v{n}"), c) for n, c in self.keys.items()}
+        groups = {n: c.comparable(self.sql, c.convert(f"v{n}")) for n, c in self.keys.items()}
         # Each change that writes a row carries its key.
         floor, written, grouping = "`floor`", f"p{min(self.keys)}", ""
         if self.is_grouped:
@@ -98,15 +123,10 @@ class Fold:
         """Whether this row of the table has the key of `s`."""
         matches = []
         for n, column in self.keys.items():
-            held = self.comparable(f"{alias}.{self.sql.quote(column.name)}", column)
+            held = column.comparable(self.sql, f"{alias}.{self.sql.quote(column.name)}")
             is_plain = column.staged.is_never_null
             matches.append(f"{held} = s.k{n}" if is_plain else self.sql.same(held, f"s.k{n}"))
         return " AND ".join(matches)
-
-    def comparable(self, value: str, column: MergeColumn) -> str:
-        if column.staged.has_key_times and column.real.type == STRING:
-            return self.sql.replace(value, KEY_TIME_PATTERN, "$1 $2$3$4")
-        return value
 
 
 def add_merge(plan: Plan, fold: Fold, others: Sequence[str], least_key: str) -> None:
@@ -127,6 +147,9 @@ def add_merge(plan: Plan, fold: Fold, others: Sequence[str], least_key: str) -> 
     ]
     updates += (f"{c} = CASE WHEN s.wiped THEN NULL ELSE {t}.{c} END" for c in map(quote, others))
     bound = least_key and f" AND {t}.{names[min(fold.keys)]} >= {sql.literal(least_key)}"
+    is_taken_over = plan.expects and plan.expects.columns and not plan.expects.seal
+    if is_taken_over and any(key.real.type == STRING for key in fold.keys.values()):
+        _require_same_spelling(plan, fold)
     source = sql.merge_source(plan, fold.rows_with_values())
     statement = "\n".join(
         [
@@ -141,3 +164,23 @@ def add_merge(plan: Plan, fold: Fold, others: Sequence[str], least_key: str) -> 
         ]
     )
     plan.steps.append(Sql(statement))
+
+
+def _require_same_spelling(plan: Plan, fold: Fold) -> None:
+    """An updated row that the table holds only under a like key would be inserted beside it.
+
+    If the like key is another row's, the check passes once this one's insert has been staged.
+    """
+    sql = fold.sql
+    alike = " AND ".join(
+        f"{key.roughly(sql, f't.{sql.quote(key.name)}')} = {key.roughly(sql, f's.k{n}')}"
+        for n, key in fold.keys.items()
+    )
+    check = plan.check(f"the table holds the key of an updated row {OTHER_SPELLING}", RESPELL)
+    statement = [
+        f"SELECT {sql.checked('coalesce(min(found), 1) = 1', '1', check)}",
+        f"FROM (SELECT max(CASE WHEN {fold.is_row('t')} THEN 1 ELSE 0 END) AS found",
+        f"  FROM ({fold.rows([], [])}) AS s JOIN {sql.table(plan.table)} AS t ON {alike}",
+        f"  WHERE NOT s.wiped GROUP BY {', '.join(f's.k{n}' for n in fold.keys)}) AS g",
+    ]
+    plan.steps.append(Sql("\n".join(statement)))
