@@ -28,6 +28,7 @@ _COMMANDS = (
     "resume",
     "prune",
     "doctor",
+    "takeover",
     "import",
     "install-runner",
     "drop-stage-tables",

@@ -36,6 +36,12 @@ class CheckedCast:
         self._check = check
 
     def __call__(self, text: str) -> str:
+        return self._sql.checked(self.fits(text), self._attempt(text)[1], self._check)
+
+    def fits(self, text: str) -> str:
+        return f"{text} IS NULL OR ({' AND '.join(self._attempt(text)[0])})"
+
+    def _attempt(self, text: str) -> _Attempt:
         attempts: dict[Kind, Callable[[str], _Attempt]] = {
             Kind.STRING: self._text,
             Kind.BINARY: self._binary,
@@ -44,9 +50,7 @@ class CheckedCast:
             Kind.DATE: self._date,
             Kind.TIMESTAMP: self._wall_time if self._real.is_narrower else self._instant,
         }
-        conditions, value = attempts.get(self._real.type.kind, self._exact_number)(text)
-        fits = " AND ".join(conditions)
-        return self._sql.checked(f"{text} IS NULL OR ({fits})", value, self._check)
+        return attempts.get(self._real.type.kind, self._exact_number)(text)
 
     def _parsed(self, text: str, pattern: str, spelt: str) -> _Attempt:
         value = f"{self._sql.try_cast}({spelt} AS {self._real.spelling})"
