@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 
 from trailfold.changes.keys import key_part, text_key_part
 from trailfold.changes.times import as_time, plain_time
@@ -16,9 +16,8 @@ from trailfold.changes.values import (
     encode_json,
     number_text,
 )
-from trailfold.warehouse.names import column_name
-from trailfold.warehouse.schema import Column, Schema
-from trailfold.warehouse.sql.dialect import Dialect, SqlType
+from trailfold.warehouse.schema import Column
+from trailfold.warehouse.sql.dialect import SqlType
 
 Reading = Callable[[Value], str]
 
@@ -54,7 +53,9 @@ def reading_of(column: Column, real: SqlType | None, zone: str) -> Reading:
         Kind.DATE: time,
         Kind.TIMESTAMP: time,
     }
-    read = readings.get(kind, text)
+    # The merge finds a number's row in a text column however that spells it.
+    is_number_key = column.is_key and column.type and column.type.kind in EXACT_NUMBERS
+    read = readings.get(kind, exact if is_number_key else text)
 
     def lenient(value: Value) -> str:
         try:
@@ -70,15 +71,3 @@ def key_reading(readings: Mapping[str, Reading]) -> Callable[[Image], str]:
     return lambda row: encode_json(
         [None if (value := row.get(c)) is None else read(value) for c, read in readings.items()]
     ).decode()
-
-
-def real_names(sql: Dialect, schema: Schema, current: Iterable[str]) -> list[str]:
-    """The schema only grows at its end, so a column gets the same name each time."""
-    existing = {name.lower(): name for name in current}
-    names: dict[str, str] = {}
-    for column in schema.columns:
-        spellings = (column.source.lower(), column.name.lower())
-        found = next((s for s in spellings if s in existing and s not in names), None)
-        name = found or column_name(sql.column_name(column.name), names)
-        names[name.lower()] = existing.get(name.lower(), name)
-    return list(names.values())

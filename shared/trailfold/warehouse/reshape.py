@@ -1,6 +1,6 @@
 """Gives a table the columns and the types that its staged values need."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from trailfold.changes.types import STRING, Kind
@@ -32,7 +32,9 @@ class Reshape:
 
     def to(self, schema: Schema) -> dict[int, MergeColumn]:
         """By their numbers in the stage."""
-        named = enumerate(zip(schema.columns, self._names(schema), strict=True))
+        named = enumerate(
+            zip(schema.columns, real_names(self._sql, schema, self._current or ()), strict=True)
+        )
         columns = {
             number: self._place(column, name, schema.is_log)
             for number, (column, name) in named
@@ -52,17 +54,6 @@ class Reshape:
         if self._added:
             steps.append(sql.add_columns(table, self._added))
         return columns
-
-    def _names(self, schema: Schema) -> list[str]:
-        """The schema only grows at its end, so a column gets the same name each time."""
-        existing = {name.lower(): name for name in self._current or ()}
-        names: dict[str, str] = {}
-        for column in schema.columns:
-            spellings = (column.source.lower(), column.name.lower())
-            found = next((s for s in spellings if s in existing and s not in names), None)
-            name = found or column_name(self._sql.column_name(column.name), names)
-            names[name.lower()] = existing.get(name.lower(), name)
-        return list(names.values())
 
     def _place(self, column: Column, name: str, is_log: bool) -> MergeColumn:
         # A column of NULLs waits as text until a value tells its type.
@@ -107,3 +98,15 @@ class Reshape:
             f"source. {_WAITING}",
         )
         return CheckedCast(self._sql, staged.kind, real, self._zone, check)
+
+
+def real_names(sql: Dialect, schema: Schema, current: Iterable[str]) -> list[str]:
+    """The schema only grows at its end, so a column gets the same name each time."""
+    existing = {name.lower(): name for name in current}
+    names: dict[str, str] = {}
+    for column in schema.columns:
+        spellings = (column.source.lower(), column.name.lower())
+        found = next((s for s in spellings if s in existing and s not in names), None)
+        name = found or column_name(sql.column_name(column.name), names)
+        names[name.lower()] = existing.get(name.lower(), name)
+    return list(names.values())

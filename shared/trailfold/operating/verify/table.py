@@ -32,7 +32,8 @@ from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import ledger_object, target_name
 from trailfold.warehouse.pending import pending_notes
 from trailfold.warehouse.reading import read_table
-from trailfold.warehouse.readings import key_reading, reading_of, real_names
+from trailfold.warehouse.readings import key_reading, reading_of
+from trailfold.warehouse.reshape import real_names
 from trailfold.warehouse.staged_rows import StagedRows
 
 _ROWS_AT_ONCE = 1000
