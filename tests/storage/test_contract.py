@@ -3,21 +3,30 @@
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from io import SEEK_END, BufferedReader
 
 import pytest
 
+from tests.simulation.fakes.bucket import MemoryStorage, Objects
 from tests.support.fn import NAMESPACE
 from trailfold.config.settings import Settings
 from trailfold.errors import ReplacedError, StorageError, TableError
+from trailfold.pipeline import chunk
 from trailfold.pipeline.chunk import find_chunks
+from trailfold.storage import locations
 from trailfold.storage.locations import open_storage
 from trailfold.storage.object_file import ObjectFile
 from trailfold.storage.shared_record import SharedRecord, Stored
 
 
-@pytest.fixture(params=["folder", "s3", "oci"])
-def root(request, tmp_path):
+@pytest.fixture(params=["folder", "s3", "oci", "memory"])
+def root(request, tmp_path, monkeypatch):
+    if request.param == "memory":
+        open_memory = partial(MemoryStorage, Objects(time.time))
+        for module in (locations, chunk):
+            monkeypatch.setattr(module, "open_storage", open_memory)
+        return "memory://bucket/root"
     if request.param == "s3":
         return f"s3://{request.getfixturevalue('s3_bucket')}/root"
     if request.param == "oci":
@@ -27,7 +36,7 @@ def root(request, tmp_path):
 
 @pytest.fixture
 def storage(root):
-    return open_storage(root)
+    return locations.open_storage(root)
 
 
 @pytest.mark.parametrize("name", ["a b+c=1.json", "deep/é%20#?/x"])
@@ -111,7 +120,7 @@ def test_a_path_finds_one_chunk_or_all_under_it_but_nothing_of_ours(storage, roo
     settings = Settings(state=f"{root}/in/")
 
     def found(path):
-        return [chunk.location for chunk in find_chunks(f"{root}/{path}", settings)]
+        return [each.location for each in find_chunks(f"{root}/{path}", settings)]
 
     assert found("in") == found("in/") == [f"{root}/in/1", f"{root}/in/2"]
     assert found("in/3.tmp") == []

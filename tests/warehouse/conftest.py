@@ -2,11 +2,13 @@ import time
 
 import pytest
 
+from tests.simulation.fakes.site import Simulated
 from tests.support import warehouses
 from tests.support.aidp_server import running_aidp
 from tests.support.google_cloud import running_google
 from tests.support.spark import running_spark
 from trailfold.pipeline import merge_commands
+from trailfold.warehouse.engines import opening
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +44,13 @@ def jobs(tmp_path, schema, cluster, monkeypatch):
 def bigquery(tmp_path, schema, google):
     yield warehouses.BigQuery(tmp_path, schema, google)
     google.intercept = None
+
+
+@pytest.fixture
+def simulated(tmp_path, schema, monkeypatch):
+    site = Simulated(tmp_path, schema)
+    monkeypatch.setattr(opening, "_engine", site.open_engine)
+    return site
 
 
 @pytest.fixture(params=["embedded", "jdbc", "jobs", "bigquery"])

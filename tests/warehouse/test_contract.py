@@ -3,6 +3,7 @@
 import random
 from contextlib import suppress
 
+import pytest
 from msgspec.structs import replace
 
 from tests.support.history import history
@@ -14,6 +15,17 @@ from trailfold.warehouse.engines import bigquery
 from trailfold.warehouse.engines.base import SparkEngine
 from trailfold.warehouse.engines.jobs import JobEngine
 from trailfold.warehouse.plan import Sql
+
+
+@pytest.fixture(params=["embedded", "jdbc", "jobs", "bigquery", "simulated"])
+def lake(request):
+    """Each engine in turn, and the simulation's."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["embedded", "jdbc", "bigquery", "simulated"])
+def dialect(request):
+    return request.getfixturevalue(request.param)
 
 
 def test_shuffled_late_and_repeated_chunks_end_as_the_source_and_once_each_in_the_log(lake):

@@ -1,0 +1,36 @@
+"""An engine like those over JDBC and Spark Connect, where nothing tells when a MERGE has ended."""
+
+from threading import Lock
+
+from trailfold.warehouse.engines.base import SparkEngine
+from trailfold.warehouse.plan import Load
+from trailfold.warehouse.sql.spark import SparkDialect
+
+_ONE_AT_A_TIME = Lock()
+
+
+def _directly(_text, _until, run):
+    with _ONE_AT_A_TIME:
+        return run()
+
+
+class SqliteEngine(SparkEngine):
+    def __init__(self, setting, database, read_file, send=_directly):
+        """`send` carries each statement: it gets its text, its deadline and what runs it."""
+        super().__init__(setting)
+        self.dialect = SparkDialect(setting.warehouse.spark)
+        self._database = database
+        self._read_file = read_file
+        self._send = send
+
+    def query(self, text, until):
+        return self._send(text, until, lambda: self._database.query(text))
+
+    def take(self, step, until):
+        def load():
+            self._database.load(step.table[0], step.fields, map(self._read_file, step.files))
+
+        if isinstance(step, Load):
+            self._send(step.text, until, load)
+        else:
+            super().take(step, until)

@@ -1,0 +1,114 @@
+"""What one seed chooses: the source, the settings, and which faults are how likely.
+
+Each seed leaves some faults and features out, so that the others go deep.
+"""
+
+import tomllib
+from functools import cache
+
+from tests.simulation.faults import spread
+from tests.simulation.services import DOUBT_SECONDS
+from tests.simulation.source import AUDIT_TABLE, DECLARED
+from trailfold.config.load import validated
+from trailfold.local.shop import TABLES
+from trailfold.local.shop_view import VIEW_SETTINGS
+
+CHUNKS = "memory://chunks"
+STATE = "memory://state"
+
+_HIGHEST_RATES = {
+    "crash": 0.015,
+    "lost reply": 0.02,
+    "late request": 0.02,
+    "pause": 0.05,
+    "stall": 0.01,
+    "outage": 0.003,
+    "status": 0.04,
+    "bulk item": 0.1,
+}
+
+
+class Scenario:
+    def __init__(self, chance):
+        def one_in(count):
+            return chance.randrange(count) == 0
+
+        self.has_search, self.has_warehouse = chance.choice(
+            [(1, 1), (1, 0), (1, 0), (0, 1), (0, 1)]
+        )
+        self.has_view = self.has_search and one_in(3)
+        count = len(TABLES) if self.has_view else chance.choice([1, 1, 1, 2, 3])
+        self.tables = sorted(chance.sample(sorted(TABLES), count))
+        self.audited = chance.choice(self.tables) if one_in(5) else None
+        self.ids = chance.choice([2, 3, 5, 8])
+        self.changes = chance.randint(20, 70)
+        self.truncates = chance.choice([0, 0, 1, 2])
+        self.bad_values = chance.randint(1, 3) if one_in(5) else 0
+        self.pieces = chance.randint(3, 7)
+
+        self.upload_seconds = spread(chance, 0.5, 300)
+        self.ticks = chance.randint(3, 8) if self.has_warehouse else chance.randint(1, 3)
+        self.is_hurried = one_in(4)
+        self.call_seconds = spread(chance, 0.3, 3) if self.is_hurried else chance.choice([60, 300])
+        self.tick_seconds = chance.choice([5, 60, 300])
+        self.has_hand_off = not one_in(5)
+        self.has_operator = one_in(6)
+
+        self.event_fault_rate = chance.choice([0.1, 0.2, 0.35])
+        self.rates = {
+            kind: chance.uniform(0.2, 1) * rate
+            for kind, rate in _HIGHEST_RATES.items()
+            if not one_in(3)
+        }
+        # Small chunks meet the paths that large ones take only if the product's sizes shrink too.
+        self.constants = {"RUN_BYTES": 600} if self.is_hurried or one_in(5) else {}
+        if one_in(4):
+            self.constants |= {"_SLICE_ROWS": 2, "FIRST_READ": 2, "PIECE_DOCUMENTS": 2}
+        self.settings = validated(self._document(chance, one_in), "the simulation")
+
+    def _document(self, chance, one_in):
+        document = {
+            "state": STATE,
+            "tables": {},
+            "functions": {"part_bytes": 1500} if one_in(6) else {},
+            "sweep": {
+                "paths": [CHUNKS],
+                "calls": chance.choice([1, 4]),
+                "max_listed": chance.choice([4, 5000, 5000]),
+                "grace_seconds": chance.choice([0, 60]),
+                "retry_seconds": chance.choice([5, 300]),
+            },
+        }
+        if one_in(6):
+            document["functions"]["late_seconds"] = 600
+        if one_in(6):
+            document["batch_changes"] = 5
+        if self.has_search:
+            document["opensearch"] = {"url": "http://search.invalid:9200"}
+            if one_in(5):
+                document["opensearch"]["max_request_rows"] = 2
+        if self.has_warehouse:
+            document["warehouse"] = {
+                "lease_seconds": chance.choice([10, 900]),
+                "doubt_seconds": DOUBT_SECONDS,
+                "spark": {"url": "sc://engine.invalid"},
+                **({"max_batch_bytes": 2000} if one_in(4) else {}),
+            }
+        if self.has_view:
+            document |= _view()
+        if self.audited:
+            document["tables"][AUDIT_TABLE] = {"mode": "audit", "audit_columns": _AUDIT_COLUMNS}
+        for table, (column, kind) in DECLARED.items() if self.bad_values else ():
+            document["tables"][table] = {"types": {column: kind}}
+        return document
+
+    def __str__(self):
+        return ", ".join(f"{k}={v}" for k, v in vars(self).items() if k != "settings")
+
+
+_AUDIT_COLUMNS = "${optype},${position}"
+
+
+@cache
+def _view():
+    return tomllib.loads(VIEW_SETTINGS)
