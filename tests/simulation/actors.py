@@ -28,7 +28,7 @@ def golden_gate(world):
 def timer(world):
     """Some ticks come among the uploads, where they overlap. The rest meet stalled calls."""
     for _ in range(world.scenario.ticks):
-        after = spread(world.chance, 0.5, 5 if world.chance.randrange(3) else 1000)
+        after = spread(world.chance, 0.5, 10 if world.chance.randrange(4) else 1000)
         world.scheduler.later(_during_uploads(world) + after, world.platform.tick)
 
 

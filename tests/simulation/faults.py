@@ -32,7 +32,7 @@ class Faults:
         self._scheduler = scheduler
         self._chance = chance
         self._rates = rates
-        self._kinds = [kind for kind in rates if kind != "bulk item"]
+        self._kinds = [kind for kind in rates if kind not in ("bulk item", "slow write")]
         self._weights = [rates[kind] for kind in self._kinds]
         self._total = sum(self._weights)
         self._spares_the_stalled = spares_the_stalled
@@ -65,6 +65,11 @@ class Faults:
             self.count("search", f"{(status := self._chance.choice(statuses))} for an item")
             return status
         return None
+
+    def hold_up(self, service):
+        """Before a write of rows, so that others get between it and the read that it rests on."""
+        if self.happens(service, "slow write", self._rates.get("slow write", 0)):
+            self._scheduler.sleep(spread(self._chance, 0.3, LONGEST_DELAY_SECONDS / 2))
 
     def through(self, service, what, effect, *, late_by=LONGEST_DELAY_SECONDS, exposure=1):
         """Gives the effect's result. A request that is given up on may run `late_by` seconds on."""

@@ -56,7 +56,7 @@ class Platform:
         faults, rate = self._faults, self._scenario.event_fault_rate
         if not faults.happens("event", "dropped", rate):
             self._deliver(name, handle, _RETRIES)
-            while faults.happens("event", "repeated", rate):
+            while faults.happens("event", "repeated", self._scenario.repeat_rate):
                 self._deliver(name, handle, _RETRIES)
 
     def _deliver(self, name, handle, retries):

@@ -40,26 +40,30 @@ class Scenario:
         count = len(TABLES) if self.has_view else chance.choice([1, 1, 1, 2, 3])
         self.tables = sorted(chance.sample(sorted(TABLES), count))
         self.audited = chance.choice(self.tables) if one_in(5) else None
-        self.ids = chance.choice([2, 3, 5, 8])
-        self.changes = chance.randint(20, 70)
-        self.truncates = chance.choice([0, 0, 1, 2])
+        self.ids = chance.choice([3, 5, 8, 12])
+        self.changes = chance.randint(20, 60)
+        self.truncates = chance.choice([0, 0, 0, 1, 2])
         self.bad_values = chance.randint(1, 3) if one_in(5) else 0
         self.pieces = chance.randint(3, 7)
 
-        self.upload_seconds = spread(chance, 0.5, 300)
-        self.ticks = chance.randint(3, 8) if self.has_warehouse else chance.randint(1, 3)
+        self.upload_seconds = spread(chance, 0.3, 10 if self.has_search else 60)
+        self.ticks = chance.randint(4, 14) if self.has_warehouse else chance.randint(1, 3)
         self.is_hurried = one_in(4)
         self.call_seconds = spread(chance, 0.3, 3) if self.is_hurried else chance.choice([60, 300])
         self.tick_seconds = chance.choice([5, 60, 300])
         self.has_hand_off = not one_in(5)
         self.has_operator = one_in(6)
 
-        self.event_fault_rate = chance.choice([0.1, 0.2, 0.35])
+        # Each call that fails is made again, which would mend what a race has left wrong.
+        harshness = chance.choice([0.03, 0.03, 0.25, 1])
+        self.event_fault_rate = 0.3 * harshness
+        self.repeat_rate = chance.choice([0, 0.1, 0.4])
         self.rates = {
-            kind: chance.uniform(0.2, 1) * rate
+            kind: chance.uniform(0.2, 1) * rate * harshness
             for kind, rate in _HIGHEST_RATES.items()
             if not one_in(3)
         }
+        self.rates["slow write"] = chance.choice([0.1, 0.5, 0.5])
         # Small chunks meet the paths that large ones take only if the product's sizes shrink too.
         self.constants = {"RUN_BYTES": 600} if self.is_hurried or one_in(5) else {}
         if one_in(4):

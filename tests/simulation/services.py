@@ -19,8 +19,7 @@ from trailfold.warehouse.engines.failures import StatementError, fell_silent
 DOUBT_SECONDS = 3600
 
 # Few requests are writes of rows or MERGEs, and most of what can go wrong does so around them.
-_EXPOSURE_OF_A_WRITE = 4
-_EXPOSURE_OF_A_MERGE = 10
+_EXPOSURE_OF_A_WRITE = 8
 _FIRST_LINE = re.compile(r".{0,70}")
 
 
@@ -69,6 +68,8 @@ class Services:
         is_write = action == "_bulk" and not index.startswith(".")
         # The guarantee excepts a document that is created long after its sender gave up.
         may_be_late = not (is_write and b'{"create":' in body)
+        if is_write:
+            self._faults.hold_up("search")
         try:
             return self._faults.through(
                 "search",
@@ -86,6 +87,8 @@ class Services:
             raise NoAnswerError("no answer") from None
 
     def _to_engine(self, text, until, run):
+        if is_merge := text.startswith("MERGE"):
+            self._faults.hold_up("sql")
         try:
             return self._faults.through(
                 "sql",
@@ -93,7 +96,7 @@ class Services:
                 run,
                 # The guarantee excepts a statement that commits after the lease and the doubt.
                 late_by=until + DOUBT_SECONDS - 1 - self._scheduler.now,
-                exposure=_EXPOSURE_OF_A_MERGE if text.startswith("MERGE") else 1,
+                exposure=_EXPOSURE_OF_A_WRITE if is_merge else 1,
             )
         except RefusedError as refusal:
             if refusal.status >= 429:

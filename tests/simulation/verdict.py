@@ -1,9 +1,11 @@
 """Holds the targets against SQLite. It reads the fakes directly, with none of trailfold's code."""
 
 import json
+import re
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from math import inf
 
 from tests.simulation.fakes.search import decode
 from tests.simulation.scenario import CHUNKS, STATE
@@ -21,7 +23,7 @@ def unfinished(world):
     receipts = [location for location, *_ in objects.page(f"{STATE}/receipts/")]
     for location, *_ in objects.page(f"{CHUNKS}/"):
         name = location.rpartition("/")[2]
-        if not any(f"_{name}_" in receipt and "/0-end_" in receipt for receipt in receipts):
+        if not _cover_all([receipt for receipt in receipts if f"_{name}_" in receipt]):
             yield f"{location} has no receipt"
     for location, *_ in objects.page(f"{STATE}/pending/"):
         yield f"{location} awaits a merge"
@@ -29,6 +31,15 @@ def unfinished(world):
     for document in side.documents.values() if side else ():
         if "kind" in document.source or document.source["refill_at"]:
             yield f"the view is owed {document.text.decode()}"
+
+
+def _cover_all(receipts):
+    """A call can die before it has replaced the receipts of a chunk's spans by one."""
+    reached = 0
+    spans = (re.search(r"/(\d+)-(\d+|end)_", receipt).groups() for receipt in receipts)
+    for start, end in sorted((int(a), inf if b == "end" else int(b)) for a, b in spans):
+        reached = max(reached, end) if start <= reached else reached
+    return reached == inf
 
 
 def differences(world):
