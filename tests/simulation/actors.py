@@ -3,7 +3,7 @@
 from functools import partial
 
 from tests.simulation.faults import spread
-from tests.simulation.scenario import CHUNKS
+from tests.simulation.services import CHUNKS
 from trailfold.cloud.function import require_finished
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import chunk_at, find_chunks
@@ -46,15 +46,18 @@ def refresher(world):
 
 def operator(world):
     """Runs `trailfold apply` on the whole bucket, beside the functions."""
+    if world.scenario.has_operator:
+        world.scheduler.later(_during_uploads(world), partial(run_apply, world, [CHUNKS]))
+
+
+def run_apply(world, paths):
     settings = world.scenario.settings
 
     def apply():
-        require_finished(Applier(settings).apply(find_chunks(CHUNKS, settings)).errors())
+        chunks = [chunk for path in paths for chunk in find_chunks(path, settings)]
+        require_finished(Applier(settings).apply(chunks).errors())
 
-    if world.scenario.has_operator:
-        world.scheduler.later(
-            _during_uploads(world), lambda: world.platform.command("apply", apply)
-        )
+    world.platform.command("command", apply)
 
 
 def _during_uploads(world):

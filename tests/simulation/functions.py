@@ -97,7 +97,7 @@ class Platform:
             self._faults.note("starts")
             try:
                 work()
-                process.on_death = None
+                process.has_succeeded, process.on_death = True, None
             except (TrailfoldError, UnfinishedError) as error:
                 self._faults.note("fails:", str(error))
             except Exception:

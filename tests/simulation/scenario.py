@@ -7,14 +7,11 @@ import tomllib
 from functools import cache
 
 from tests.simulation.faults import spread
-from tests.simulation.services import DOUBT_SECONDS
+from tests.simulation.services import CHUNKS, DOUBT_SECONDS, STATE
 from tests.simulation.source import AUDIT_TABLE, DECLARED
 from trailfold.config.load import validated
 from trailfold.local.shop import TABLES
 from trailfold.local.shop_view import VIEW_SETTINGS
-
-CHUNKS = "memory://chunks"
-STATE = "memory://state"
 
 _HIGHEST_RATES = {
     "crash": 0.015,

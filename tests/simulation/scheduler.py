@@ -13,6 +13,7 @@ class Process:
         self.name = name
         self.on_death = on_death
         self.is_dead = False
+        self.has_succeeded = False
         self.is_frozen = False
         """It has stalled, and the platform fails to end it at its deadline."""
         self.is_spared = False

@@ -9,6 +9,7 @@ from tests.simulation.fakes.engine import SqliteEngine
 from tests.simulation.fakes.search import FakeSearch, decode, encode
 from tests.simulation.fakes.sql import Database
 from tests.simulation.faults import LONGEST_DELAY_SECONDS, LostError, RefusedError
+from tests.simulation.limits import LateCreations
 from trailfold.errors import OutageError
 from trailfold.search.nodes import NoAnswerError, Nodes, Reply
 from trailfold.storage.base import error_for
@@ -16,6 +17,8 @@ from trailfold.storage.locations import open_storage
 from trailfold.warehouse.engines import opening
 from trailfold.warehouse.engines.failures import StatementError, fell_silent
 
+CHUNKS = "memory://chunks"
+STATE = "memory://state"
 DOUBT_SECONDS = 3600
 
 # Few requests are writes of rows or MERGEs, and most of what can go wrong does so around them.
@@ -31,6 +34,7 @@ class Services:
         self.objects = Objects(lambda: scheduler.now)
         self.search = FakeSearch(faults.item_status)
         self.database = Database()
+        self.late_creations = LateCreations()
         self.too_large = set()
         """The index and the id of each document that got a 413 when it was sent alone."""
 
@@ -50,6 +54,8 @@ class Services:
 
     def _to_storage(self, request, location, *rest):
         name = request.__name__
+        if name == "get" and location.startswith(CHUNKS):
+            self.late_creations.see_read(self._scheduler.process, location)
         what = (name, location, crc32(rest[0])) if name.startswith("put") else (name, location)
         try:
             return self._faults.through("storage", what, partial(request, location, *rest))
@@ -68,13 +74,18 @@ class Services:
         is_write = action == "_bulk" and not index.startswith(".")
         # The guarantee excepts a document that is created long after its sender gave up.
         may_be_late = not (is_write and b'{"create":' in body)
+
+        def run():
+            self.late_creations.see_search(self._scheduler.process, index, action, body)
+            return self.search.send(method, path, body)
+
         if is_write:
             self._faults.hold_up("search")
         try:
             return self._faults.through(
                 "search",
                 (method, f"/{index}/{action}", body),
-                partial(self.search.send, method, path, body),
+                run,
                 late_by=may_be_late and LONGEST_DELAY_SECONDS,
                 exposure=_EXPOSURE_OF_A_WRITE if is_write else 1,
             )

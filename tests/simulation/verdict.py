@@ -8,7 +8,7 @@ from contextlib import closing
 from math import inf
 
 from tests.simulation.fakes.search import decode
-from tests.simulation.scenario import CHUNKS, STATE
+from tests.simulation.services import CHUNKS, STATE
 from tests.simulation.source import AUDIT_TABLE
 from trailfold.local.shop_view import VIEW, VIEW_QUERY
 

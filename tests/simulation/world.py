@@ -9,7 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 from tests.simulation import verdict
-from tests.simulation.actors import ACTORS
+from tests.simulation.actors import ACTORS, run_apply
 from tests.simulation.faults import Faults
 from tests.simulation.functions import Platform
 from tests.simulation.patches import virtual
@@ -36,6 +36,8 @@ class Outcome(NamedTuple):
     totals: Counter
     digest: str
     """Of the whole trace."""
+    is_remedied: bool
+    """It met the limit that `limits.py` watches for, and some chunks had to be applied again."""
 
 
 class World:
@@ -52,9 +54,10 @@ class World:
         self.services = Services(scheduler, self.faults, chance)
         self.platform = Platform(scheduler, self.faults, chance, scenario)
         self.letters = 0
+        self.is_remedied = False
 
-    def run(self, without=None):
-        """`without` names a safeguard to switch off."""
+    def run(self, without=None, *, is_strict=False):
+        """`without` names a safeguard to switch off. `is_strict` allows no remedy for a limit."""
         with self._installed() as patches:
             if without:
                 SAFEGUARDS[without](patches)
@@ -63,15 +66,24 @@ class World:
             self.scheduler.run(self.scenario.upload_seconds + _FAULTS_OUTLAST_UPLOADS_SECONDS)
             self.faults.are_on = False
             self.faults.note("the faults stop")
-            unsettled = self._drain()
-            problems = [*self.faults.surprises, *verdict.differences(self), *unsettled]
+            problems = self._judged()
+            if problems and not is_strict and (chunks := self.services.late_creations.chunks()):
+                self.is_remedied = True
+                run_apply(self, chunks)
+                problems = self._judged()
             digest = sha256(repr(self.faults.trace).encode()).hexdigest()[:16]
-            return Outcome(self.seed, problems, self.faults.counts, self._totals(), digest)
+            return Outcome(
+                self.seed, problems, self.faults.counts, self._totals(), digest, self.is_remedied
+            )
 
     def trace(self):
         for at, process, *what in self.faults.trace:
             words = (w.decode().replace("\n", " ") if type(w) is bytes else str(w) for w in what)
             yield f"{at - _START:10.3f} {process:9} {' '.join(words)}"
+
+    def _judged(self):
+        unsettled = self._drain()
+        return [*self.faults.surprises, *verdict.differences(self), *unsettled]
 
     def _drain(self):
         """Gives what keeps the system from coming to rest."""
