@@ -21,8 +21,9 @@ CHUNKS = "memory://chunks"
 STATE = "memory://state"
 DOUBT_SECONDS = 3600
 
-# Few requests are writes of rows or MERGEs, and most of what can go wrong does so around them.
+# Few requests are writes of rows or statements, and most of what can go wrong does so around them.
 _EXPOSURE_OF_A_WRITE = 8
+_EXPOSURE_OF_A_STATEMENT = 5
 _FIRST_LINE = re.compile(r".{0,70}")
 
 
@@ -107,7 +108,7 @@ class Services:
                 run,
                 # The guarantee excepts a statement that commits after the lease and the doubt.
                 late_by=until + DOUBT_SECONDS - 1 - self._scheduler.now,
-                exposure=_EXPOSURE_OF_A_WRITE if is_merge else 1,
+                exposure=_EXPOSURE_OF_A_STATEMENT * (2 if is_merge else 1),
             )
         except RefusedError as refusal:
             if refusal.status >= 429:
