@@ -85,14 +85,14 @@ class Scenario:
         if one_in(6):
             document["batch_changes"] = 5
         if self.has_search:
-            document["opensearch"] = {"url": "http://search.invalid:9200"}
+            document["opensearch"] = {"url": "http://127.0.0.1:9"}
             if one_in(5):
                 document["opensearch"]["max_request_rows"] = 2
         if self.has_warehouse:
             document["warehouse"] = {
                 "lease_seconds": chance.choice([10, 900]),
                 "doubt_seconds": DOUBT_SECONDS,
-                "spark": {"url": "sc://engine.invalid"},
+                "spark": {"url": "sc://127.0.0.1:9"},
                 **({"max_batch_bytes": 2000} if one_in(4) else {}),
             }
         if self.has_view:

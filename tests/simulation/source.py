@@ -10,6 +10,8 @@ UNSTORABLE = "n/a"
 DECLARED = {"SHOP.CARTS": ("QUANTITY", "bigint"), "SHOP.ORDERS": ("TOTAL", "decimal(12,2)")}
 """The columns that may get an unstorable value. With no declared type they would become text."""
 
+_SYNC_MARKER = b"the same marker."
+
 
 class Source:
     def __init__(self, scenario, chance):
@@ -58,12 +60,18 @@ class Source:
         if not is_avro:
             return {f"SHOP_{number:04}.json": json_chunk(records)}
         return {
-            f"{table}_{number:04}.avro": avro_op_chunk(
+            f"{table}_{number:04}.avro": _avro_chunk(
                 [record for record in records if record["table"] == table],
                 shop_types(self._audited if table == AUDIT_TABLE else table),
             )
             for table in sorted({record["table"] for record in records})
         }
+
+
+def _avro_chunk(records, types):
+    """The writer picks the marker that ends each block at random, and the etag would follow it."""
+    data = avro_op_chunk(records, types)
+    return data.replace(data[-len(_SYNC_MARKER) :], _SYNC_MARKER)
 
 
 def _declared_column(record):

@@ -15,7 +15,7 @@ class Simulated(Warehouse):
         super().__init__(root, schema)
         self.database = Database()
         self.query = self.database.query
-        self.settings.warehouse.spark = SparkSettings(url="sc://engine.invalid")
+        self.settings.warehouse.spark = SparkSettings(url="sc://127.0.0.1:9")
 
     def open_engine(self, setting):
         return SqliteEngine(setting, self.database, lambda path: Path(path).read_bytes())
