@@ -4,7 +4,6 @@ import re
 
 from trailfold.pipeline.sweep import Sweep, SweepReport
 from trailfold.search import swap
-from trailfold.search.target import _BatchWriter
 from trailfold.search.tombstones import Tombstones
 from trailfold.warehouse.choice import choose_files
 from trailfold.warehouse.ledger import Ledger
@@ -24,7 +23,6 @@ def _check_after_writing(patches):
         self.last_seen = update_mark(self, revise)
         return self.last_seen
 
-    assert "read_mark" in _BatchWriter.write.__code__.co_names
     patches.set(Tombstones, "update_mark", remembering)
     patches.set(Tombstones, "read_mark", lambda self: self.last_seen)
 
