@@ -210,7 +210,9 @@ class _BatchWriter:
         inserted = {k for k, s in states.items() if s.floor and s.values and k not in misfits}
         rejected = self._join_in(list(states), storable, inserted, self._batch.wrong)
         for key, failure in rejected.items():
-            self._set_aside(key, _explain(failure))
+            # A delete has no values to hold back. It is sent again below, or fails the batch.
+            if states[key].values:
+                self._set_aside(key, _explain(failure))
         # A rejected insert must not undo the delete before it.
         self._raise_floors({key: states[key].floor for key in rejected if states[key].floor})
 
