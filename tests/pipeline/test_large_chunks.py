@@ -13,7 +13,7 @@ from trailfold.config.load import validated
 from trailfold.errors import OutageError
 from trailfold.formats import avro_ocf
 from trailfold.local.file_writer import json_chunk
-from trailfold.pipeline import apply, rounds
+from trailfold.pipeline import job, rounds
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.worker import work_on
@@ -107,10 +107,10 @@ def test_a_call_that_is_killed_leaves_a_checkpoint(search, workers, monkeypatch)
             raise Killed
         take(self, location, block, last)
 
-    chunk, take = search.upload(CHANGES), apply._Job._take
+    chunk, take = search.upload(CHANGES), job.Job._take
     with monkeypatch.context() as patch, pytest.raises(Killed):  # noqa: PT012
         patch.setattr(rounds, "ROUND_CHANGES", 50)
-        patch.setattr(apply._Job, "_take", die_late)
+        patch.setattr(job.Job, "_take", die_late)
         workers.announce(chunk)
     assert 0 < workers.announce(chunk).changes < len(CHANGES)
     search.assert_holds(*ROWS)

@@ -31,8 +31,6 @@ def main():
         if options.until_wrong and _has_wrong_rows(outcome):
             break
     _print_counts(outcomes)
-    remedied = [outcome.seed for outcome in outcomes if outcome.is_remedied]
-    print(f"seeds that met a limit, and had chunks applied again: {len(remedied)} {remedied}")
     failed = sum(bool(outcome.problems) for outcome in outcomes)
     print(
         f"{len(outcomes):,} seeds in {time.monotonic() - began:.0f} s: {failed:,} failed, "
@@ -49,7 +47,6 @@ def _options():
     add("--jobs", type=_positive, default=1, metavar="N", help="processes to run them in")
     add("--seed", type=int, metavar="N", help="replay this one, and print its trace")
     add("--without", choices=SAFEGUARDS, help="switch a safeguard off")
-    add("--strict", action="store_true", help="fail a seed that needs chunks applied again")
     add("--until-wrong", action="store_true", help="stop at the first seed with wrong rows")
     add("--digests", action="store_true", help="print a digest of each seed's trace")
     return parser.parse_args()
@@ -64,7 +61,7 @@ def _positive(text):
 def _replayed(options):
     world = World(options.seed)
     print(world.scenario)
-    outcome = world.run(options.without, is_strict=options.strict)
+    outcome = world.run(options.without)
     print(*world.trace(), sep="\n")
     yield outcome
 
@@ -81,7 +78,7 @@ def _outcomes(options):
 
 def _run(options, seed):
     try:
-        return World(seed).run(options.without, is_strict=options.strict)
+        return World(seed).run(options.without)
     except Exception as error:
         error.add_note(f"In seed {seed}")
         raise

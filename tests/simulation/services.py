@@ -8,8 +8,7 @@ from tests.simulation.fakes.bucket import SCHEME, MemoryStorage, Objects
 from tests.simulation.fakes.engine import SqliteEngine
 from tests.simulation.fakes.search import FakeSearch, decode, encode
 from tests.simulation.fakes.sql import Database
-from tests.simulation.faults import LONGEST_DELAY_SECONDS, LostError, RefusedError
-from tests.simulation.limits import LateCreations
+from tests.simulation.faults import LostError, RefusedError
 from trailfold.errors import OutageError
 from trailfold.search.nodes import NoAnswerError, Nodes, Reply
 from trailfold.storage.base import error_for
@@ -35,7 +34,6 @@ class Services:
         self.objects = Objects(lambda: scheduler.now)
         self.search = FakeSearch(faults.item_status)
         self.database = Database()
-        self.late_creations = LateCreations()
         self.too_large = set()
         """The index and the id of each document that got a 413 when it was sent alone."""
 
@@ -55,8 +53,6 @@ class Services:
 
     def _to_storage(self, request, location, *rest):
         name = request.__name__
-        if name == "get" and location.startswith(CHUNKS):
-            self.late_creations.see_read(self._scheduler.process, location)
         what = (name, location, crc32(rest[0])) if name.startswith("put") else (name, location)
         try:
             return self._faults.through("storage", what, partial(request, location, *rest))
@@ -73,21 +69,13 @@ class Services:
     def _to_search(self, method, path, body):
         index, _, action = path[1:].partition("?")[0].partition("/")
         is_write = action == "_bulk" and not index.startswith(".")
-        # The guarantee excepts a document that is created long after its sender gave up.
-        may_be_late = not (is_write and b'{"create":' in body)
-
-        def run():
-            self.late_creations.see_search(self._scheduler.process, index, action, body)
-            return self.search.send(method, path, body)
-
         if is_write:
             self._faults.hold_up("search")
         try:
             return self._faults.through(
                 "search",
                 (method, f"/{index}/{action}", body),
-                run,
-                late_by=may_be_late and LONGEST_DELAY_SECONDS,
+                partial(self.search.send, method, path, body),
                 exposure=_EXPOSURE_OF_A_WRITE if is_write else 1,
             )
         except RefusedError as refusal:

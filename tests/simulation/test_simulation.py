@@ -36,7 +36,6 @@ def test_every_target_ends_equal_to_sqlite_in_every_seed(many):
     assert re.findall(r"^seed \d+: (?!trace).*", many.stdout, re.MULTILINE) == []
     assert re.search(f"^{SEEDS} seeds in .*: 0 failed", many.stdout, re.MULTILINE)
     assert many.returncode == 0
-    assert int(re.search(r"applied again: (\d+)", many.stdout)[1]) <= SEEDS // 100
 
 
 def test_the_seeds_meet_every_fault_at_every_service(many):

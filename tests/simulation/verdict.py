@@ -21,6 +21,8 @@ def unfinished(world):
     """What the state bucket and the side index say is still owed."""
     objects, indexes = world.services.objects, world.services.search.indexes
     receipts = [location for location, *_ in objects.page(f"{STATE}/receipts/")]
+    yield from (f"{location} is in doubt" for location in receipts if _is_owed(location, objects))
+    receipts = [location for location in receipts if "_intent_" not in location]
     for location, *_ in objects.page(f"{CHUNKS}/"):
         name = location.rpartition("/")[2]
         if not _cover_all([receipt for receipt in receipts if f"_{name}_" in receipt]):
@@ -31,6 +33,16 @@ def unfinished(world):
     for document in side.documents.values() if side else ():
         if "kind" in document.source or document.source["refill_at"]:
             yield f"the view is owed {document.text.decode()}"
+
+
+def _is_owed(location, objects):
+    """An intent, until its chunk has had a receipt since it was due. A call that dies after that
+    receipt leaves it behind."""
+    folder, _, name = location.rpartition("/")
+    if "_intent_" not in name:
+        return False
+    due = int(name.split("_")[2])
+    return all(written < due or "_intent_" in at for at, _, written in objects.page(f"{folder}/"))
 
 
 def _cover_all(receipts):

@@ -9,7 +9,7 @@ from random import Random
 from typing import NamedTuple
 
 from tests.simulation import verdict
-from tests.simulation.actors import ACTORS, run_apply
+from tests.simulation.actors import ACTORS
 from tests.simulation.faults import Faults
 from tests.simulation.functions import Platform
 from tests.simulation.patches import virtual
@@ -36,8 +36,6 @@ class Outcome(NamedTuple):
     totals: Counter
     digest: str
     """Of the whole trace."""
-    is_remedied: bool
-    """It met the limit that `limits.py` watches for, and some chunks had to be applied again."""
 
 
 class World:
@@ -54,10 +52,9 @@ class World:
         self.services = Services(scheduler, self.faults, chance)
         self.platform = Platform(scheduler, self.faults, chance, scenario)
         self.letters = 0
-        self.is_remedied = False
 
-    def run(self, without=None, *, is_strict=False):
-        """`without` names a safeguard to switch off. `is_strict` allows no remedy for a limit."""
+    def run(self, without=None):
+        """`without` names a safeguard to switch off."""
         with self._installed() as patches:
             if without:
                 SAFEGUARDS[without](patches)
@@ -67,14 +64,8 @@ class World:
             self.faults.are_on = False
             self.faults.note("the faults stop")
             problems = self._judged()
-            if problems and not is_strict and (chunks := self.services.late_creations.chunks()):
-                self.is_remedied = True
-                run_apply(self, chunks)
-                problems = self._judged()
             digest = sha256(repr(self.faults.trace).encode()).hexdigest()[:16]
-            return Outcome(
-                self.seed, problems, self.faults.counts, self._totals(), digest, self.is_remedied
-            )
+            return Outcome(self.seed, problems, self.faults.counts, self._totals(), digest)
 
     def trace(self):
         for at, process, *what in self.faults.trace:

@@ -53,7 +53,9 @@ def find_backlog(applier: Applier, paths: Sequence[str]) -> dict[tuple[str, str]
     return backlog
 
 
-def _unfinished(applier: Applier, paths: Sequence[str]) -> Iterator[tuple[float, Chunk, list[Gap]]]:
+def _unfinished(
+    applier: Applier, paths: Sequence[str]
+) -> Iterator[tuple[float, Chunk, Sequence[Gap]]]:
     written: dict[str, float] = {}
 
     def listing(storage: Storage) -> Iterator[Entry]:
@@ -66,8 +68,8 @@ def _unfinished(applier: Applier, paths: Sequence[str]) -> Iterator[tuple[float,
         while page := list(islice(chunks, PAGE_ENTRIES)):
             page = [chunk for chunk in (_versioned(c, applier) for c in page) if chunk.size]
             for chunk, standing in zip(page, applier.receipts.standings(page), strict=True):
-                if standing.gaps:
-                    yield written.get(chunk.location, 0), chunk, standing.gaps
+                if standing.unfinished:
+                    yield written.get(chunk.location, 0), chunk, standing.unfinished
 
 
 def _versioned(chunk: Chunk, applier: Applier) -> Chunk:

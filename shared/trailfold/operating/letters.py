@@ -133,8 +133,10 @@ def _indexed(
         columns = {field_name(column): column for column in (letter.row or known).values}
         stored.values = {field: None for field in stored.values if field in columns}
         stored.positions = {f: at for f, at in stored.positions.items() if f in columns}
+        # A replay that died may have brought the row back, and the next must remove it.
+        is_stale = stored.values and min(map(stored.position, stored.values)) <= known.floor
         known.join(stored.renamed(columns))
-        yield known, rows.mark.key
+        yield RowState.deleted(NOWHERE) if is_stale else known, rows.mark.key
 
 
 def _staged(state: Storage, held: _Held) -> Iterator[tuple[RowState, tuple[str, ...]]]:

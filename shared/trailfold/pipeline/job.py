@@ -145,7 +145,8 @@ class Job:
             if standing is None or chunk.etag != announced.etag:
                 [standing] = self._receipts.standings([chunk])
                 self._noticed(standing)
-            new_to = frozenset(target for gap in standing.gaps for target in gap.targets)
+            new_to = frozenset(target for gap in standing.unfinished for target in gap.targets)
+            self._writer.take_over(chunk, standing)
             if not self._terms.resume:
                 replay = self._terms.replay
                 wanted = replay.targets if replay else self._receipts.targets
@@ -199,7 +200,7 @@ class Job:
                 raise outage
             if replay:
                 block.changes = list(filter(replay.takes, block.changes))
-            self._take(part.location, block, last)
+            self._take(part, block, last)
             tables, last = tables | block.tables, block.changes[-1:]
             if gap.span.start < block.start < gap.span.end and not replay:
                 # The block is not claimed, so whoever goes on has the change before the next.
@@ -214,7 +215,7 @@ class Job:
             self._round.progress[part] = Progress(gap.span.end, tables, counts, new_to)
         return gap.span.end
 
-    def _take(self, location: str, block: Block, last: list[Change]) -> None:
+    def _take(self, part: Chunk, block: Block, last: list[Change]) -> None:
         self._report.count_read(block)
         self._tally.note(self._report.changes)
         if not block.changes:
@@ -228,7 +229,8 @@ class Job:
         # A flat key change is a delete and an insert at one position, which one batch must hold.
         if not self._round.changes and last and last[0].position == changes[0].position:
             changes = last + changes
-        self._round.fold(location, changes, block.size, self._writer.guard)
+        self._writer.intend(self._round, part)
+        self._round.fold(part.location, changes, block.size, self._writer.guard)
 
     def _must_stop(self) -> bool:
         """Every call gets somewhere, so a chain of them ends however short each is."""
@@ -242,7 +244,7 @@ class Job:
         return deadline.is_near()
 
     def _send_round(self) -> None:
-        if self._round.batches or self._round.progress:
+        if self._round.batches or self._round.progress or self._round.intents:
             self._writer.start(self._round)
             self._round = Round(self._round.targets, self._round.delivery)
 

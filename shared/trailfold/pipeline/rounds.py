@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -19,7 +20,7 @@ from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.holds import require_not_held
 from trailfold.pipeline.image_check import check_images
 from trailfold.pipeline.pauses import Pauses, pauses_record
-from trailfold.pipeline.receipts import Receipts
+from trailfold.pipeline.receipts import Receipts, Standing
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.spans import WHOLE, Span
 from trailfold.pipeline.stats import leave_slip
@@ -62,6 +63,7 @@ class Round:
     delivery: Delivery = Delivery.FIRST
     batches: dict[str, Batch] = field(default_factory=dict)
     progress: dict[Chunk, Progress] = field(default_factory=dict)
+    intents: dict[Chunk, Future[str]] = field(default_factory=dict)
     size: int = 0
     changes: int = 0
     values: int = 0
@@ -110,11 +112,24 @@ class RoundWriter:
         """By location. They get no more receipts for it."""
         self._failed_tables: set[str] = set()
         self._in_parts: set[str] = set()
+        self._in_doubt: set[str] = set()
+        """The locations of this round whose write to OpenSearch failed on the way."""
         self._pauses: Pauses | None = None
         """As they were when this round was about to be written."""
         self.pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
         self.in_flight = Round(frozenset())
         self._running: list[Future[float]] = []
+
+    def take_over(self, chunk: Chunk, standing: Standing) -> None:
+        """What failed workers left of a chunk is tidied once it is finished."""
+        self._receipts.drop_idle_intents(chunk, standing)
+        if standing.due:
+            self._in_parts.add(chunk.location)
+
+    def intend(self, round_: Round, part: Chunk) -> None:
+        """The intent is written while the round fills."""
+        if SEARCH in round_.targets and part.etag and part not in round_.intents:
+            round_.intents[part] = self.pool.submit(self._receipts.intend, part)
 
     def start(self, round_: Round) -> None:
         self.finish()
@@ -131,7 +146,11 @@ class RoundWriter:
             for batch in self._not_held():
                 if batch.table not in self._failed_tables:
                     self._report.count_written(batch)
-        list(self.pool.map(self._write_receipt, round_.progress))
+        ended = [self.pool.submit(self._end_intent, part) for part in round_.intents]
+        list(self.pool.map(partial(self._write_receipt, ended), round_.progress))
+        for future in ended:
+            future.result()
+        self._in_doubt = set()
         self.in_flight, self._running, self._failed_tables = Round(frozenset()), [], set()
         self._pauses = None if round_.batches else self._pauses
 
@@ -145,7 +164,14 @@ class RoundWriter:
         self._pauses = pauses = self._pauses or pauses_record(self._state).read()
         return pauses
 
-    def _write_receipt(self, chunk: Chunk) -> None:
+    def _end_intent(self, part: Chunk) -> None:
+        # One that stays only has its span applied once more.
+        with suppress(TrailfoldError):
+            name = self.in_flight.intents[part].result()
+            if part.location not in self._in_doubt:
+                self._state.delete(name)
+
+    def _write_receipt(self, intents_ended: Sequence[Future[None]], chunk: Chunk) -> None:
         end, tables, counts, new_to = self.in_flight.progress[chunk]
         failed = self._failed_lanes[chunk.location]
         targets = self.in_flight.targets - failed
@@ -159,6 +185,8 @@ class RoundWriter:
             if done.span != WHOLE:
                 self._in_parts.add(chunk.location)
             if end == chunk.span.end and chunk.location in self._in_parts:
+                for future in intents_ended:
+                    future.result()
                 self._receipts.consolidate(chunk)
         except TrailfoldError as error:
             self._report.fail(chunk.location, error, f"{chunk.location}: ")
@@ -197,10 +225,20 @@ class RoundWriter:
         return time.monotonic() - started
 
     def _write(self, target: Target, batch: Batch) -> None:
-        # The stage goes on filling, and it is the merge that a pause holds.
-        if target.name == SEARCH and (pause := self._read_pauses().holding(SEARCH, batch.table)):
+        # The stage goes on filling in a pause, which holds its merge.
+        write = partial(self._write_rows, target) if target.name == SEARCH else target.write
+        self._keep(write(batch))
+
+    def _write_rows(self, target: Target, batch: Batch) -> list[DeadLetter]:
+        if pause := self._read_pauses().holding(SEARCH, batch.table):
             raise pause.error()
-        self._keep(target.write(batch))
+        for intent in self.in_flight.intents.values():
+            intent.result()
+        try:
+            return target.write(batch)
+        except BaseException:
+            self._in_doubt.update(batch.chunks)
+            raise
 
     def _check(self, batch: Batch) -> None:
         self.guard.remember(batch.table)

@@ -1,6 +1,6 @@
 """Stretches of a chunk, in the unit of its runs' starts."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -38,6 +38,11 @@ def gaps(wanted: Span, finished: Mapping[str, list[Span]]) -> list[Gap]:
             span = Span(found.pop().span.start, span.end)
         found.append(Gap(span, lacking))
     return [gap for gap in found if gap.targets]
+
+
+def without(span: Span, holes: Sequence[Span]) -> list[Span]:
+    pieces = cut(span, (edge for hole in holes for edge in hole))
+    return [p for p in pieces if not any(hole.start <= p.start < hole.end for hole in holes)]
 
 
 def cut(span: Span, places: Iterable[int]) -> Iterator[Span]:
