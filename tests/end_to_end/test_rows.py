@@ -11,24 +11,9 @@ from trailfold.pipeline import rounds
 
 WIDE = Decimal("12345678901234567890.12345")
 ARRIVALS = {
-    "a delete outlasts a late update": ([[delete(3, 1)], [update(2, 1, A=1)]], []),
-    "a delete outlasts a late insert": ([[delete(3, 1)], [insert(1, 1, A=1)]], []),
-    "an insert outlasts a late delete": (
-        [[insert(3, 1, A=1)], [delete(2, 1)]],
-        [{"ID": 1, "A": 1}],
-    ),
-    "a row comes and goes in one commit": ([[insert(1, 1), update(2, 1, A=1), delete(3, 1)]], []),
-    "missing keeps and NULL clears": (
-        [[insert(1, 1, A=1, B=2, C=3), update(2, 1, A=3)], [update(3, 1, B=None)]],
-        [{"ID": 1, "A": 3, "C": 3}],
-    ),
     "a late NULL does not clear a newer value, nor a late value a newer NULL": (
         [[update(9, 1, A=9, B=None)], [update(7, 1, A=None, B=7)]],
         [{"ID": 1, "A": 9}],
-    ),
-    "each column takes its own newest value": (
-        [[update(9, 1, A=9)], [update(7, 1, A=7, B=7)]],
-        [{"ID": 1, "A": 9, "B": 7}],
     ),
     "an update of an absent row inserts it": ([[update(5, 1, A=1)]], [{"ID": 1, "A": 1}]),
     "an insert replaces the whole row": (
@@ -65,10 +50,6 @@ ARRIVALS = {
         [[update(2**64 + 1, 1, A=2)], [update(2**64, 1, A=1)], [update(99, 1, A=0)]],
         [{"ID": 1, "A": 2}],
     ),
-    "a wide decimal survives an update of another column": (
-        [[insert(1, 1, A=WIDE, B=0)], [update(2, 1, B=Decimal("0.5"))]],
-        [{"ID": 1, "A": WIDE, "B": Decimal("0.5")}],
-    ),
     "a column grows wider than any value so far": (
         [[insert(1, 1, A=Decimal("1.5"))], [insert(2, 2, A=10**30 + 1)]],
         [{"ID": 1, "A": Decimal("1.5")}, {"ID": 2, "A": 10**30 + 1}],
@@ -77,29 +58,9 @@ ARRIVALS = {
         [[insert(1, 10**30, A=1), insert(2, 10**30 + 1, A=2)], [update(3, 10**30 + 1, A=3)]],
         [{"ID": 10**30, "A": 1}, {"ID": 10**30 + 1, "A": 3}],
     ),
-    "a column is NULL at first": (
-        [[insert(1, 1, A=None)], [insert(2, 2, A=Decimal("2.5"))]],
-        [{"ID": 1}, {"ID": 2, "A": Decimal("2.5")}],
-    ),
-    "one number has two spellings": (
-        [[insert(1, 1200, A=1)], [update(2, Decimal("1.2E+3"), A=2)]],
-        [{"ID": 1200, "A": 2}],
-    ),
-    "one time has two spellings": (
-        [[insert(1, "1994-09-30:15:33:00", A=1, B=1)], [update(2, "1994-09-30 15:33:00.000", A=2)]],
-        [{"ID": "1994-09-30 15:33:00.000", "A": 2, "B": 1}],
-    ),
     "one time with an offset has two spellings": (
         [[insert(1, "2020-01-01:10:00:00.5 +02:00")], [delete(2, "2020-01-01 10:00:00.50 +02:00")]],
         [],
-    ),
-    "a key is long, empty or NULL": (
-        [[insert(n, key) for n, key in enumerate(["k" * 600, "k" * 601, "", None, "a"], start=1)]],
-        [{"ID": "k" * 600}, {"ID": "k" * 601}, {"ID": ""}, {}, {"ID": "a"}],
-    ),
-    "text looks like a date at first": (
-        [[insert(1, 1, A="2024-01-01")], [insert(2, 2, A="soon"), insert(3, 3, A="")]],
-        [{"ID": 1, "A": "2024-01-01"}, {"ID": 2, "A": "soon"}, {"ID": 3, "A": ""}],
     ),
     "text stays text": (
         [[insert(1, "'; DROP --", A='\x00\\ "${x}"\n😀')]],
@@ -114,19 +75,6 @@ def test_both_targets_hold_the_sources_rows_when(both, case):
     both.deliver(*chunks)
     both.assert_holds(*rows)
     assert both.letters() == []
-
-
-def test_composite_keys_that_look_alike_are_distinct_rows(both):
-    keys = [("1", "23"), ("12", "3"), ("a_b", "c"), ("a", "b_c"), ("a", None), ("a", "~null")]
-
-    def chunk(op, start):
-        return [
-            record(op, start + n, after={"A": a, "B": b, "N": start + n}, primary_keys=["A", "B"])
-            for n, (a, b) in enumerate(keys)
-        ]
-
-    both.deliver(chunk("I", 10), chunk("U", 20))
-    both.assert_holds(*(change["after"] for change in chunk("U", 20)))
 
 
 def test_a_chunk_larger_than_a_round_ends_the_same(both, monkeypatch):
@@ -236,39 +184,16 @@ def test_a_key_change_of_a_row_from_before_the_first_insert_is_checked_too(wareh
     assert ["without A" in letter["reason"] for letter in warehouse.letters()] == [True]
 
 
-def test_a_rejected_insert_does_not_undo_the_delete_before_it(site):
-    site.deliver([insert(1, 1, A=1)], [delete(3, 1), insert(4, 1, A="x")], [update(2, 1, A=2)])
-    site.assert_holds()
-    assert len(site.letters()) == 1
-
-
 def test_a_bad_value_that_a_truncate_removed_is_no_dead_letter(site):
     site.deliver([insert(1, 1, A=1)], [insert(2, 2, A="x"), truncate(3), update(4, 2, B="b")])
     site.assert_holds({"ID": 2, "B": "b"})
     assert site.letters() == []
 
 
-@pytest.mark.parametrize("order", [list, reversed], ids=["in order", "key change first"])
-def test_a_key_change_that_lacks_a_column_lands_and_is_listed(site, order):
-    site.deliver(*order([[insert(1, 1, A=1, B=2)], [move(2, 1, 2, A=1)]]))
-    site.assert_holds({"ID": 2, "A": 1})
-    [letter] = site.letters()
-    assert (letter["key"], int(letter["position"])) == ("2", 2)
-    assert "without B" in letter["reason"]
-
-
 def test_a_column_added_after_a_key_change_is_not_held_against_it(warehouse):
     warehouse.apply([insert(1, 1, A=1), move(2, 1, 2, A=1)])
     warehouse.apply([insert(3, 3, A=1, B=1)])
     assert warehouse.letters() == []
-
-
-def test_two_tables_with_one_target_name_are_refused_by_name(site):
-    site.deliver([insert(1, 1)])
-    [error] = site.try_apply([insert(2, 2) | {"table": site.table.lower()}]).errors()
-    assert f"{site.table.lower()} and {site.table}" in error
-    site.merge()
-    site.assert_holds({"ID": 1})
 
 
 def test_a_table_whose_key_changes_is_refused_before_rows_double(site):

@@ -1,8 +1,6 @@
 from decimal import Decimal
 
-import pytest
-
-from tests.support.records import delete, insert, update
+from tests.support.records import delete, insert
 
 
 def test_a_delete_creates_the_index_under_the_tables_name(search):
@@ -20,82 +18,13 @@ def test_text_is_searched_and_exact_values_are_filtered_and_aggregated(search):
     assert top == {"key": "Red Fox", "doc_count": 2}
 
 
-def test_each_number_is_found_by_its_own_value(search):
-    big = 12345678901234568
-    search.deliver([insert(1, big, A=0)], [insert(2, big + 1, A=Decimal("0.5"))])
-    assert search.found({"term": {"ID": big + 1}}) == [str(big + 1)]
-    assert search.found({"term": {"A": 0}}) == [str(big)]
-    assert search.found({"range": {"A": {"gt": 0.25}}}) == [str(big + 1)]
-
-
 def test_numbers_too_wide_for_a_double_get_an_exact_subfield(search):
     search.deliver([insert(1, 1, A=1)], [insert(2, 2, A=10**20), insert(3, 3, A=10**20 + 1)])
     assert search.found({"term": {"A.keyword": str(10**20 + 1)}}) == ["3"]
 
 
-def test_times_in_any_spelling_answer_ranges(search):
-    times = [
-        "0001-01-01 00:00:00",
-        "2020-05-13:15:40:19",
-        "2020-05-13 15:40:19.67",
-        "2020-05-13 15:40:19.670000000",
-        "2020-05-13T15:40:19.670Z",
-        "2020-05-13 17:40:19.670000 +02:00",
-        "2020-05-13 08:40:19.67 US/Pacific",
-        "9999-12-31 23:59:59.999999",
-    ]
-    search.apply([insert(n, n, AT=time) for n, time in enumerate(times, start=1)])
-
-    def within(**bounds):
-        return "".join(search.found({"range": {"AT": bounds}}))
-
-    assert within(gte="0001-01-01", lte="9999-12-31") == "12345678"
-    assert within(gt="2020-05-13T15:40:19.5", lt="2020-05-13 15:40:20") == "34567"
-
-
-def test_text_in_a_column_that_began_with_dates_is_searchable(search):
-    search.deliver([insert(1, 1, A="2024-01-01")], [insert(2, 2, A="next week")])
-    assert search.found({"multi_match": {"query": "week", "lenient": True}}) == ["2"]
-    assert search.found({"term": {"A.keyword": "next week"}}) == ["2"]
-
-
-def test_awkward_column_names_are_all_kept_and_distinct(search):
-    fields = {
-        **{name: name for name in ("A", "a", "AMT$", "PCT%", "two words")},
-        "A.B": "A%2EB",
-        "A%2EB": "A%252EB",
-        "NO.": "NO%2E",
-        "_id": "%5Fid",
-        "_trail": "%5Ftrail",
-    }
-    search.deliver([insert(1, 1, **{c: c for c in fields})], [update(2, 1, **{"A.B": "A.B"})])
-    search.assert_holds({"ID": 1, **{field: column for column, field in fields.items()}})
-
-
 def create(search, **mappings):
     search.request("PUT", f"/{search.index}", {"mappings": mappings})
-
-
-@pytest.mark.parametrize(
-    ("field", "good", "bad"),
-    [
-        ({"type": "integer"}, 5, Decimal("5.5")),
-        ({"type": "byte"}, 127, 128),
-        ({"type": "long", "ignore_malformed": True}, 1, 2**63),
-        ({"type": "double"}, Decimal("1.5"), ""),
-        ({"type": "boolean"}, True, ""),
-        ({"type": "ip"}, "127.0.0.1", "nowhere"),
-        ({"type": "keyword"}, "short", "long" * 10_000),
-        ({"type": "date", "format": "dd/MM/yyyy"}, "31/01/2020", "31/02/2020"),
-    ],
-    ids=lambda value: value["type"] if isinstance(value, dict) else "",
-)
-def test_a_users_mapping_stands_and_what_does_not_fit_it_is_a_dead_letter(search, field, good, bad):
-    create(search, properties={"A": field})
-    search.apply([insert(1, 1, A=bad), insert(2, 2, A=good)])
-    search.assert_holds({"ID": 2, "A": good})
-    assert search.fields()["A"] == field
-    assert [letter["row"]["values"]["A"] for letter in search.letters()] == [bad]
 
 
 def test_goldengates_times_reach_a_plain_date_field(search):

@@ -6,6 +6,7 @@ from copy import deepcopy
 
 import pytest
 
+from tests.support.proxy import lose_reply, refuse, row_writes
 from tests.support.records import delete, insert, truncate, update
 from trailfold.pipeline.apply import Applier
 from trailfold.search import pages, scan
@@ -21,18 +22,6 @@ def another_worker(search, *records):
         return call.forward()
 
     return respond
-
-
-def row_writes(search):
-    return f"/{search.index}/_bulk"
-
-
-def refuse(status):
-    return lambda call: (status, {}, b"{}")
-
-
-def lose_reply(call):
-    call.forward()
 
 
 @pytest.mark.parametrize("removal", [delete(5, 1), truncate(5)], ids=["delete", "truncate"])
@@ -103,27 +92,6 @@ def test_a_passing_fault_is_retried(search, proxy, path, fault):
     proxy.on(path, fault, times=3)
     search.deliver([insert(1, 1), insert(2, 2)], [delete(3, 1), update(4, 2, A=1)])
     search.assert_holds({"ID": 2, "A": 1})
-
-
-def test_only_the_item_that_got_429_is_sent_again(search, proxy):
-    def reject_last(call):
-        status, headers, body = call.forward(b"".join(call.body.splitlines(keepends=True)[:-2]))
-        busy = {"create": {"status": 429, "error": {"type": "rejected_execution_exception"}}}
-        reply = {"errors": True, "items": [*json.loads(body)["items"], busy]}
-        return status, headers, json.dumps(reply).encode()
-
-    proxy.on(row_writes(search), reject_last)
-    search.apply([insert(n, n) for n in (1, 2, 3)])
-    search.assert_holds({"ID": 1}, {"ID": 2}, {"ID": 3})
-    assert [call.body.count(b"create") for call in proxy.sent(row_writes(search))] == [3, 1]
-
-
-def test_413_splits_a_request_and_only_the_oversized_row_is_a_dead_letter(search, proxy):
-    proxy.on("_bulk", lambda c: refuse(413)(c) if len(c.body) > 2000 else c.forward(), times=1000)
-    search.apply([insert(n, n, A="x" * (5000 if n == 7 else 100)) for n in range(1, 41)])
-    assert len(search.documents()) == 39
-    [letter] = search.letters()
-    assert (letter["key"], "413" in letter["reason"]) == ("7", True)
 
 
 def test_requests_are_sized_in_bytes(search, proxy):

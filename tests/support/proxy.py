@@ -56,3 +56,15 @@ def running_proxy(upstream, tls=None):
     proxy = Proxy(upstream)
     with serving(proxy.answer, tls) as proxy.url:
         yield proxy
+
+
+def row_writes(search):
+    return f"/{search.index}/_bulk"
+
+
+def refuse(status):
+    return lambda call: (status, {}, b"{}")
+
+
+def lose_reply(call):
+    call.forward()

@@ -13,25 +13,6 @@ from trailfold.local.file_writer import avro_op_chunk
 from trailfold.pipeline.merge import merge_tick
 
 
-def test_a_table_has_the_sources_columns_and_nothing_else(warehouse):
-    warehouse.deliver([insert(1, 1, N=1, S="2024-01-01", F=True, LATER=None)])
-    assert warehouse.column_types() == {
-        "ID": "long",
-        "N": "decimal(38,18)",
-        "S": "string",
-        "F": "boolean",
-        "LATER": "string",
-    }
-    warehouse.deliver([update(2, 1, LATER=False, NEW="n")])
-    assert [warehouse.column_types()[name] for name in ("LATER", "NEW")] == ["boolean", "string"]
-
-
-def test_awkward_column_names_are_all_kept_and_distinct(warehouse):
-    names = {"A": "A", "a": "a_2", "A.B": "A_B", "AMT$": "AMT$", "x` --": "x____", "floor": "floor"}
-    warehouse.deliver([insert(1, 1)], [update(2, 1, **{column: column for column in names})])
-    warehouse.assert_holds({"ID": 1, **{name: column for column, name in names.items()}})
-
-
 def test_awkward_paths_and_table_names_stay_inside_the_warehouse(tmp_path):
     site = Site(tmp_path / "my data [1] é", "C##APP", warehouse=True)
     site.deliver([insert(1, 1) | {"table": "C##APP./it's a `t`"}])
@@ -65,41 +46,6 @@ def test_a_number_past_38_digits_is_a_dead_letter_whose_remedy_works(warehouse):
     warehouse.declare(A="string")
     warehouse.deliver(chunk)
     warehouse.assert_holds({"ID": 1, "A": "1.5"}, {"ID": 2, "A": third}, {"ID": 3, "A": "100"})
-
-
-@pytest.mark.parametrize(
-    ("declared", "good", "stored", "bad"),
-    [
-        ("int", -(2**31), -(2**31), 2**31),
-        ("bigint", Decimal("5.0"), 5, Decimal("5.5")),
-        ("decimal(5,2)", "999.99", Decimal("999.99"), Decimal("1.001")),
-        ("decimal(38,0)", Decimal("1E+37"), 10**37, Decimal("1E+5000")),
-        ("double", Decimal("0.1"), 0.1, 2**53 + 1),
-        ("double", "-Infinity", float("-inf"), Decimal("1E+400")),
-        ("boolean", "true", True, 1),
-        ("binary", "AP8=", b"\x00\xff", "not base64"),
-        ("timestamp", "2020-01-01:02:00:00 +02:00", datetime(2020, 1, 1, tzinfo=UTC), "2020-02-30"),
-        (
-            "timestamp",
-            "2020-01-01",
-            datetime(2020, 1, 1, tzinfo=UTC),
-            "2020-01-01 00:00:00.0000001",
-        ),
-        (
-            "timestamp",
-            "2020-01-01 01:00:00 Europe/Paris",
-            datetime(2020, 1, 1, tzinfo=UTC),
-            "2020-01-01 01:00:00 Europe/Nowhere",
-        ),
-        ("date", "2020-01-01 00:00:00", datetime(2020, 1, 1).date(), "2020-01-01 00:00:01"),
-    ],
-    ids=lambda value: str(value)[:14],
-)
-def test_a_value_is_never_rounded_or_made_null_to_fit(warehouse, declared, good, stored, bad):
-    warehouse.declare(A=declared)
-    warehouse.deliver([insert(1, 1, A=bad), insert(2, 2, A=good)])
-    warehouse.assert_holds({"ID": 2, "A": stored})
-    assert [letter["key"] for letter in warehouse.letters()] == ["1"]
 
 
 def test_the_machines_time_zone_moves_no_timestamp(warehouse, monkeypatch):

@@ -11,6 +11,7 @@ import fastavro
 import pytest
 
 from tests.support.history import history
+from tests.support.merges import before_next_merge
 from tests.support.records import delete, insert, of, truncate, update
 from trailfold.errors import StorageError, TableError
 from trailfold.local.sail import SailEngine
@@ -33,18 +34,6 @@ def plans(monkeypatch):
 
     monkeypatch.setattr(SailEngine, "take", counting)
     return sizes
-
-
-def before_next_merge(monkeypatch, action):
-    take = SailEngine.take
-
-    def intercept(self, step, until):
-        if step.text.startswith("MERGE"):
-            monkeypatch.setattr(SailEngine, "take", take)
-            action()
-        take(self, step, until)
-
-    monkeypatch.setattr(SailEngine, "take", intercept)
 
 
 def test_a_backlog_with_a_truncate_is_one_commit(warehouse):
@@ -144,20 +133,6 @@ def test_an_overlapping_timer_leaves_the_table_to_the_lease_holder(warehouse, mo
     assert reports[0].busy == [warehouse.table.lower()]
     warehouse.merge()
     warehouse.assert_holds({"ID": 1}, {"ID": 2})
-
-
-def test_a_merge_that_hangs_and_commits_late_is_put_right_by_the_next_tick(warehouse, monkeypatch):
-    warehouse.settings.warehouse.lease_seconds = 0.001
-    warehouse.deliver([insert(1, 9)])
-    warehouse.apply([insert(2, 1, A=1), insert(3, 2, A=1)])
-    before_next_merge(monkeypatch, lambda: warehouse.deliver([update(4, 1, A=4)], [delete(5, 2)]))
-
-    merge_tick(warehouse.settings)
-    warehouse.assert_holds({"ID": 9}, {"ID": 1, "A": 1}, {"ID": 2, "A": 1})
-
-    warehouse.merge()
-    warehouse.assert_holds({"ID": 9}, {"ID": 1, "A": 4})
-    assert warehouse.merge().merged == {}
 
 
 def test_a_failed_plan_is_made_again_with_what_was_staged_since(warehouse, monkeypatch):

@@ -1,3 +1,5 @@
+"""Trails whose positions start again."""
+
 import pytest
 
 from tests.support.records import delete, insert, update
@@ -15,12 +17,20 @@ NEW_TRAIL = at("02 12", update(5, 1, A="new"), delete(6, 2))
 
 
 @pytest.mark.parametrize("chunks", [(OLD_TRAIL, NEW_TRAIL), (NEW_TRAIL, OLD_TRAIL)])
-def test_a_second_trail_in_one_epoch_is_refused_whichever_comes_first(warehouse, chunks):
-    warehouse.apply(chunks[0])
-    [error] = warehouse.try_apply(chunks[1]).errors()
-    assert "different trails" in error
-    assert "`epoch`" in error
-    warehouse.apply(chunks[0])
+def test_a_second_trail_is_refused_by_name_until_it_has_its_own_epoch(both, chunks):
+    first, second = both.upload(chunks[0]), Chunk(both.bucket, "second/chunk")
+    both.bucket.write(second.name, json_chunk(both.named(chunks[1])))
+    both.deliver(first)
+    [error] = both.try_apply(second).errors()
+    assert all(words in error for words in ("different trails", "`epoch`", both.table))
+    both.deliver(first)
+    both.assert_holds(*(change["after"] for change in chunks[0] if change["after"]))
+
+    # A finished chunk keeps its epoch, so the refused one is put after it or before.
+    epoch = 2 if chunks[1] is NEW_TRAIL else 0
+    both.settings.sources = [PrefixedSource(prefix=both.bucket.location("second/"), epoch=epoch)]
+    both.deliver(second)
+    both.assert_holds({"ID": 1, "A": "new"})
 
 
 def test_a_clock_that_is_put_back_is_no_reset(warehouse):
