@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 from trailfold.errors import SettingsError
@@ -23,50 +24,80 @@ _OLDEST_JAVA = 11
 _NEWEST_JAVA = 23
 _CHECK_NETWORK = f"Check the network, and that Java {_OLDEST_JAVA} to {_NEWEST_JAVA} is installed"
 _START_SECONDS = 180
-# Java's optimising compiler takes more time than it saves in a server that runs for minutes.
-_FOR_A_SHORT_LIFE = "-Xms1g -Xmx1g -XX:TieredStopAtLevel=1"
+# Java's optimising compiler and its concurrent collector take more time than they save in a server
+# that runs for minutes. Without that compiler, Java would keep too little room for compiled code.
+_FOR_A_SHORT_LIFE = (
+    "-Xms1g -Xmx1g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m "
+    "-XX:-UseG1GC -XX:+UseSerialGC -XX:-AlwaysPreTouch"
+)
 _SETTINGS = """\
 discovery.type: single-node
 network.host: 127.0.0.1
-http.port: 0
 transport.port: 0
 node.portsfile: true
 cluster.routing.allocation.disk.threshold_enabled: false
 """
 
 
-@contextmanager
-def running_opensearch(java_options: str = _FOR_A_SHORT_LIFE) -> Iterator[str]:
-    """Gives the server's URL."""
-    # The server refuses to run as root, and another user may not be let into root's TMPDIR.
-    as_root = os.geteuid() == 0
-    with TemporaryDirectory(prefix="trailfold-", dir="/tmp" if as_root else None) as scratch:
-        root = Path(scratch)
-        root.chmod(0o755)
-        home = _prepare_home(root)
-        environment = {
+class Node:
+    """One that is killed can be started again, on the same data and port."""
+
+    def __init__(self, root: Path, java_options: str) -> None:
+        self.url = ""
+        self._home = _prepare_home(root)
+        self._log = root / "output.log"
+        self._environment = {
             "PATH": os.environ.get("PATH", os.defpath),
             "OPENSEARCH_JAVA_HOME": str(_system_java() or _conda_java(root / "java")),
             "OPENSEARCH_JAVA_OPTS": java_options,
-            "OPENSEARCH_TMPDIR": str(home / "tmp"),
+            "OPENSEARCH_TMPDIR": str(self._home / "tmp"),
         }
-        with (root / "output.log").open("wb") as log:
-            server = subprocess.Popen(
-                [home / "bin" / "opensearch"],
-                cwd=home,
-                env=environment,
+        self._user = _hand_to_nobody(self._home) if os.geteuid() == 0 else {}
+        self._server: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        """Returns once every index can be used."""
+        ports = self._home / "logs" / "http.ports"
+        ports.unlink(missing_ok=True)
+        with self._log.open("wb") as log:
+            self._server = subprocess.Popen(
+                [self._home / "bin" / "opensearch", f"-Ehttp.port={urlsplit(self.url).port or 0}"],
+                cwd=self._home,
+                env=self._environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                **(_hand_to_nobody(home) if as_root else {}),
+                **self._user,
             )
-        try:
-            yield _await_url(server, home / "logs" / "http.ports", root / "output.log")
-        finally:
+        self.url = _await_url(self._server, ports, self._log)
+
+    def kill(self) -> None:
+        if self._server:
             with suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
+                os.killpg(self._server.pid, signal.SIGKILL)
+            self._server.wait()
+            self._server = None
+
+
+@contextmanager
+def running_node(java_options: str = _FOR_A_SHORT_LIFE) -> Iterator[Node]:
+    # The server refuses to run as root, and another user may not be let into root's TMPDIR.
+    with TemporaryDirectory(prefix="trailfold-", dir="/tmp" if os.geteuid() == 0 else None) as root:
+        Path(root).chmod(0o755)
+        node = Node(Path(root), java_options)
+        try:
+            node.start()
+            yield node
+        finally:
+            node.kill()
+
+
+@contextmanager
+def running_opensearch(java_options: str = _FOR_A_SHORT_LIFE) -> Iterator[str]:
+    """Gives the server's URL."""
+    with running_node(java_options) as node:
+        yield node.url
 
 
 def _prepare_home(root: Path) -> Path:
