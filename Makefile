@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The provider's arguments, which the tests read as data. Pulumi itself is not needed.
 PROVIDER_SCHEMA := pulumi-oci==5.5.0
 
-.PHONY: demo test lint test-warehouse test-rest bench layer image image-jdbc stack pins clean
+.PHONY: demo test lint test-warehouse test-rest bench endure simulate layer image image-jdbc stack pins clean
 
 demo: $(VENV)/.local
 	$(BIN)/trailfold demo
@@ -23,11 +23,19 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 # Two halves of about equal time, which share no server.
+FIRST_HALF := $(wildcard tests/warehouse tests/simulation tests/views)
+
 test-warehouse: $(VENV)/.dev $(VENV)/spark/.ready $(VENV)/bigquery/.ready
-	$(BIN)/pytest tests/warehouse
+	$(BIN)/pytest $(FIRST_HALF)
 
 test-rest: $(VENV)/.dev $(VENV)/.provider $(VENV)/spark/.ready
-	$(BIN)/pytest --ignore tests/warehouse
+	$(BIN)/pytest $(addprefix --ignore=,$(FIRST_HALF))
+
+endure: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.endurance
+
+simulate: $(VENV)/.dev
+	$(BIN)/python -m tests.simulation --seeds 10000 --jobs 2
 
 bench: $(VENV)/.dev $(VENV)/spark/.ready
 	$(BIN)/python -m benchmarks.orders
@@ -65,8 +73,8 @@ $(VENV)/.provider: Makefile | $(VENV)/.dev
 # Apache Spark and the BigQuery emulator each conflict with a library of ours.
 $(VENV)/%/.ready: tests/environments/%.txt | $(BIN)/pip
 	@echo "Installing $* into $(@D)..."
-	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python -m pip install --quiet --no-compile --no-deps --requirement $<
+	$(PYTHON) -m venv --clear --without-pip $(@D)
+	$(BIN)/python -m pip --python $(@D)/bin/python install --quiet --no-compile --no-deps --requirement $<
 	touch $@
 
 $(VENV)/.local $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip

@@ -1,12 +1,16 @@
+import gc
 import logging
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 from uuid import uuid4
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 from hypothesis import settings
 from opensearchpy import OpenSearch
 
@@ -16,6 +20,7 @@ from tests.support.proxy import running_proxy
 from tests.support.site import Site
 from tests.support.workers import Workers
 from trailfold.local.opensearch import running_opensearch
+from trailfold.pipeline.garbage import collect_seldom
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,6 +41,27 @@ os.environ.update(
 )
 
 
+def pytest_collection_finish():
+    """Each search for cycles would walk through every library that the tests have imported."""
+    gc.freeze()
+    collect_seldom()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """No test cuts the power."""
+    with patch("os.fsync", lambda _: None):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _each_key_checked_once():
+    """OCI's SDK loads its key for each client, and the check of its primes takes longest of all."""
+    load = cache(serialization.load_pem_private_key)
+    with patch.object(serialization, "load_pem_private_key", load):
+        yield
+
+
 @pytest.fixture(scope="session")
 def opensearch():
     """A server that is left running spares each run its start."""
@@ -47,7 +73,11 @@ def opensearch():
             name="forgetful",
             body={
                 "index_patterns": ["t*"],
-                "settings": {"gc_deletes": "0s", "number_of_replicas": 0},
+                "settings": {
+                    "gc_deletes": "0s",
+                    "number_of_replicas": 0,
+                    "translog.durability": "async",
+                },
             },
         )
         yield url
@@ -72,7 +102,15 @@ def schema():
 
 
 @pytest.fixture
-def search(tmp_path, schema, opensearch):
+def _tidy_indexes(schema, opensearch):
+    """Each index that is left costs the server at every change to any other."""
+    yield
+    with closing(OpenSearch(opensearch, timeout=60)) as client:
+        client.indices.delete(index=f"{schema.lower()}*")
+
+
+@pytest.fixture
+def search(tmp_path, schema, opensearch, _tidy_indexes):
     return Site(tmp_path, schema, opensearch=opensearch)
 
 
@@ -82,7 +120,7 @@ def warehouse(tmp_path, schema):
 
 
 @pytest.fixture
-def both(tmp_path, schema, opensearch):
+def both(tmp_path, schema, opensearch, _tidy_indexes):
     return Site(tmp_path, schema, opensearch=opensearch, warehouse=True)
 
 

@@ -11,9 +11,9 @@ import pytest
 import tomli_w
 import yaml
 
-from infra.build import build, runtime_python, unpacked_megabytes
+from infra.build import runtime_python, unpacked_megabytes
 from tests.support.aws_events import bridged, queued, take_messages
-from tests.support.built import built_here, image_command, lambda_process
+from tests.support.built import built, built_here, image_command, lambda_process
 from tests.support.cloudformation import Stack
 from tests.support.fn import NAMESPACE, fdk_process, object_event
 from tests.support.oci_server import FUNCTION
@@ -53,7 +53,7 @@ def image():
 
 @pytest.mark.parametrize("processor", ELF_MACHINES)
 def test_the_layer_is_small_and_for_its_processor(processor):
-    folder = build("layer", processor)
+    folder = built("layer", processor)
     assert unpacked_megabytes(folder) < 150
     assert {path.read_bytes()[18] for path in folder.rglob("*.so")} == {ELF_MACHINES[processor]}
     assert (

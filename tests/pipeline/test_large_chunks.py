@@ -90,12 +90,13 @@ def test_a_call_that_cannot_hand_on_keeps_the_parts_and_fails_for_the_rest(searc
         raise OutageError("the queue is down", "Wait")
 
     search.settings.functions = FunctionSettings(part_bytes=1000)
-    chunk, attempts = search.upload(CHANGES), 0
+    changes, rows = history(40)
+    chunk, attempts = search.upload(changes), 0
     while errors := work_on([chunk], Applier(search.settings), Deadline(0), refuse).errors():
         assert "the time ran out, and the queue is down" in errors[0]
         attempts += 1
     assert attempts > 2
-    search.assert_holds(*ROWS)
+    search.assert_holds(*rows)
 
 
 def test_a_call_that_is_killed_leaves_a_checkpoint(search, workers, monkeypatch):

@@ -6,6 +6,7 @@ import re
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,8 +37,11 @@ for line in sys.stdin:
 _CLEAN = ("-S", "-P", "-B")
 
 
+built = cache(build)
+
+
 def built_here(product: str) -> Path:
-    return build(product, platform.machine())
+    return built(product, platform.machine())
 
 
 @contextmanager

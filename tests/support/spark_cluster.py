@@ -14,6 +14,18 @@ from pathlib import Path
 
 from pyspark.sql import SparkSession
 
+JAVA_OPTIONS = [
+    # Short-lived, it gains less from the second compiler than that costs.
+    "-XX:TieredStopAtLevel=1",
+    # That also shrinks the cache of compiled code, which would be swept and filled over and over.
+    "-XX:ReservedCodeCacheSize=512m -XX:-UseCodeCacheFlushing",
+    "-XX:+UseSerialGC -Xms3g -Xmn1500m -XX:MetaspaceSize=512m",
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+    # Without its native library, Hadoop starts a process for each file's permissions.
+    "-Djdk.lang.Process.launchMechanism=VFORK" * (sys.platform == "linux"),
+]
+METASTORE_SETTINGS = r"^(hive\.metastore|datanucleus|javax\.jdo)\."
+
 
 def start(folder):
     [package] = find_spec("snowpark_connect_deps_iceberg").submodule_search_locations
@@ -22,14 +34,14 @@ def start(folder):
         port = free.getsockname()[1]
     options = {
         "spark.driver.extraClassPath": iceberg,
-        # Short-lived, it gains less from the second compiler than that costs.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC -Xms2g",
+        "spark.driver.extraJavaOptions": " ".join(JAVA_OPTIONS),
         "spark.driver.memory": "3g",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": 1,
         "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         "spark.sql.adaptive.enabled": "false",
         # Nothing that trailfold sends may depend on this.
         "spark.sql.session.timeZone": "Asia/Tokyo",
@@ -52,8 +64,21 @@ def start(folder):
     spark = builder.config(map={name: str(value) for name, value in options.items()}).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
     server = spark._jvm.org.apache.spark.sql.hive.thriftserver.HiveThriftServer2
-    server.startWithContext(spark._jsparkSession.sqlContext())
+    share_metastore(spark, server.startWithContext(spark._jsparkSession.sqlContext()))
     return spark, port
+
+
+def share_metastore(spark, server):
+    """The JDBC server has a metastore of its own, and Hive keeps only one open in a process.
+
+    Each connection would close Spark's, and each statement open it again.
+    """
+    sparks = spark._jsparkSession.sharedState().externalCatalog().unwrapped().client().conf()
+    servers = server.getHiveConf()
+    for name in list(servers.getValByRegex(METASTORE_SETTINGS)):
+        servers.unset(name)
+    for name, value in sparks.getValByRegex(METASTORE_SETTINGS).items():
+        servers.set(name, value)
 
 
 class Mortal:
