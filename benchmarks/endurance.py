@@ -10,13 +10,15 @@ import time
 from argparse import ArgumentParser
 from collections import Counter, deque
 from collections.abc import Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from deltalake import DeltaTable
 from opensearchpy import JSONSerializer, OpenSearch, helpers
+from pyarrow import parquet
 
 from benchmarks.mortal import Doom, Ended, Job, Worker
 from trailfold.changes.values import Image
@@ -26,7 +28,6 @@ from trailfold.config.settings import Settings
 from trailfold.config.warehouse import WarehouseSettings
 from trailfold.local.file_writer import shop_chunks
 from trailfold.local.opensearch import Node, running_node
-from trailfold.local.sail import SailEngine
 from trailfold.local.shop import TABLES, Shop
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk
@@ -38,7 +39,6 @@ from trailfold.pipeline.state import open_state
 from trailfold.pipeline.sweep import Sweep
 from trailfold.storage.folder import FolderStorage
 from trailfold.storage.layout import DEAD_LETTERS
-from trailfold.warehouse.engines.base import Setting
 
 _WORKERS = 4
 _NODE_KILLS = 3
@@ -152,6 +152,15 @@ def _documents(url: str, table: str) -> Iterable[Image]:
         yield {column: value for column, value in hit["_source"].items() if column != "_trail"}
 
 
+def _table_rows(warehouse: Path, table: str) -> Iterable[Image]:
+    # Plain files, since delta-rs's own reader can crash the interpreter at exit.
+    folder = warehouse.joinpath(*table.lower().split("."))
+    nulls = dict.fromkeys(TABLES[table].columns)
+    for uri in DeltaTable(folder).file_uris():
+        for row in parquet.ParquetFile(folder / uri.rpartition("/")[2]).read().to_pylist():
+            yield nulls | row
+
+
 def _differences(target: str, found: Iterable[Image], wanted: list[Image]) -> list[str]:
     surplus = Counter(frozenset(row.items()) for row in found)
     surplus.subtract(frozenset(row.items()) for row in wanted)
@@ -160,15 +169,13 @@ def _differences(target: str, found: Iterable[Image], wanted: list[Image]) -> li
 
 
 def _compare(shop: Shop, settings: Settings, url: str, counts: Counter[str]) -> list[str]:
-    faults, state = [], open_state(settings)
-    setting = Setting(settings.warehouse, state, None)
-    with closing(SailEngine(setting, Path(str(settings.warehouse.path)))) as engine:
-        for table in TABLES:
-            rows = shop.rows(table)
-            counts["rows compared in each target"] += len(rows)
-            faults += _differences(f"the index of {table}", _documents(url, table), rows)
-            faults += _differences(f"the Delta table of {table}", engine.rows(table), rows)
-    counts["dead letters"] = letters = sum(1 for _ in state.entries(DEAD_LETTERS))
+    faults, warehouse = [], Path(str(settings.warehouse.path))
+    for table in TABLES:
+        rows = shop.rows(table)
+        counts["rows compared in each target"] += len(rows)
+        faults += _differences(f"the index of {table}", _documents(url, table), rows)
+        faults += _differences(f"the Delta table of {table}", _table_rows(warehouse, table), rows)
+    counts["dead letters"] = letters = sum(1 for _ in open_state(settings).entries(DEAD_LETTERS))
     return faults + ["there are dead letters"] * bool(letters)
 
 
