@@ -3,10 +3,9 @@
 from functools import partial
 
 from tests.simulation.faults import spread
+from tests.simulation.operators import ACTIONS, perform
 from tests.simulation.services import CHUNKS
-from trailfold.cloud.function import require_finished
-from trailfold.pipeline.apply import Applier
-from trailfold.pipeline.chunk import chunk_at, find_chunks
+from trailfold.pipeline.chunk import chunk_at
 
 
 def golden_gate(world):
@@ -21,6 +20,8 @@ def golden_gate(world):
             world.platform.announce(event)
 
     times = sorted(_during_uploads(world) for _ in world.source.uploads)
+    if world.scenario.is_pruned:
+        times[world.chance.randrange(len(times))] += spread(world.chance, 10, 1000)
     for at, chunks in zip(times, world.source.uploads, strict=True):
         world.scheduler.later(at, partial(upload, chunks))
 
@@ -45,19 +46,10 @@ def refresher(world):
 
 
 def operator(world):
-    """Runs `trailfold apply` on the whole bucket, beside the functions."""
-    if world.scenario.has_operator:
-        world.scheduler.later(_during_uploads(world), partial(run_apply, world, [CHUNKS]))
-
-
-def run_apply(world, paths):
-    settings = world.scenario.settings
-
-    def apply():
-        chunks = [chunk for path in paths for chunk in find_chunks(path, settings)]
-        require_finished(Applier(settings).apply(chunks).errors())
-
-    world.platform.command("command", apply)
+    for name in world.scenario.actions:
+        after = spread(world.chance, 0.01, 10 if world.chance.randrange(3) else 1000)
+        start = partial(perform, world, ACTIONS[name])
+        world.scheduler.later(_during_uploads(world) + after, start)
 
 
 def _during_uploads(world):

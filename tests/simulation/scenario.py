@@ -49,7 +49,11 @@ class Scenario:
         self.call_seconds = spread(chance, 0.3, 3) if self.is_hurried else chance.choice([60, 300])
         self.tick_seconds = chance.choice([5, 60, 300])
         self.has_hand_off = not one_in(5)
-        self.has_operator = one_in(6)
+        self.actions = [name for name in ("apply", "replay_some", "pause") if one_in(10)]
+        self.actions += ["repair"] * one_in(6) + ["settle_letters"] * self.bad_values
+        self.is_pruned = self.has_warehouse and one_in(4)
+        self.has_load = not (self.audited or self.bad_values or self.is_pruned) and one_in(5)
+        self.actions += ["load_all"] * self.has_load
 
         # Each call that fails is made again, which would mend what a race has left wrong.
         harshness = chance.choice([0.03, 0.03, 0.25, 1])
@@ -65,6 +69,8 @@ class Scenario:
         self.constants = {"RUN_BYTES": 600} if self.is_hurried or one_in(5) else {}
         if one_in(4):
             self.constants |= {"_SLICE_ROWS": 2, "FIRST_READ": 2, "PIECE_DOCUMENTS": 2}
+        if self.is_pruned:
+            self.constants["_PRUNE_EVERY_SECONDS"] = chance.choice([0, 5, 3600])
         self.settings = validated(self._document(chance, one_in), "the simulation")
 
     def _document(self, chance, one_in):
@@ -92,6 +98,7 @@ class Scenario:
             document["warehouse"] = {
                 "lease_seconds": chance.choice([10, 900]),
                 "doubt_seconds": DOUBT_SECONDS,
+                "keep_days": chance.choice([0, 1 / 86_400, 0.01]) if self.is_pruned else 14,
                 "spark": {"url": "sc://127.0.0.1:9"},
                 **({"max_batch_bytes": 2000} if one_in(4) else {}),
             }
@@ -101,6 +108,8 @@ class Scenario:
             document["tables"][AUDIT_TABLE] = {"mode": "audit", "audit_columns": _AUDIT_COLUMNS}
         for table, (column, kind) in DECLARED.items() if self.bad_values else ():
             document["tables"][table] = {"types": {column: kind}}
+        for table in self.tables if self.has_load else ():
+            document["tables"][table] = {"key": TABLES[table].key}
         return document
 
     def __str__(self):

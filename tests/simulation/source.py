@@ -1,5 +1,7 @@
 """The shop's log as chunks, and what the targets must hold in the end."""
 
+import csv
+import io
 from itertools import pairwise
 
 from trailfold.local.file_writer import avro_op_chunk, json_chunk, shop_types
@@ -17,7 +19,12 @@ class Source:
     def __init__(self, scenario, chance):
         self.tables = {name: TABLES[name] for name in scenario.tables}
         self.shop = Shop(chance.getrandbits(32), scenario.ids, self.tables)
-        self.shop.trade(scenario.changes, scenario.truncates)
+        exported = chance.randint(5, scenario.changes - 5) if scenario.has_load else 0
+        if exported:
+            self.shop.trade(exported, 0)
+            self.exported_at = self.shop.log[-1]["pos"]
+            self.exports = {name: self._export(name) for name in self.tables}
+        self.shop.trade(scenario.changes - exported, scenario.truncates)
         self._audited = scenario.audited
         self.planted = set()
         """The table and the key of each row that was given an unstorable value."""
@@ -30,6 +37,8 @@ class Source:
         self.uploads = []
         """In the log's order. The chunks of one piece come together."""
         for number, (start, end) in enumerate(pairwise(edges)):
+            if end <= exported and chance.randrange(2):
+                continue
             # As after a restart, when GoldenGate goes back to its checkpoint.
             if chance.randrange(4) == 0:
                 start = max(0, start - chance.randint(1, 10))
@@ -47,6 +56,12 @@ class Source:
             for op, image in images.items():
                 entries.append({"optype": op, "position": record["pos"], **image})
         return entries
+
+    def _export(self, name):
+        writer = csv.DictWriter(text := io.StringIO(), self.tables[name].columns)
+        writer.writeheader()
+        writer.writerows(self.shop.rows(name))
+        return text.getvalue().encode()
 
     def _for_audit(self, records):
         return [{**r, "table": AUDIT_TABLE} for r in records if r["table"] == self._audited]

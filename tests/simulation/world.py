@@ -12,16 +12,18 @@ from tests.simulation import verdict
 from tests.simulation.actors import ACTORS
 from tests.simulation.faults import Faults
 from tests.simulation.functions import Platform
+from tests.simulation.operators import perform, replay_all, verify
 from tests.simulation.patches import virtual
 from tests.simulation.safeguards import SAFEGUARDS
 from tests.simulation.scenario import Scenario
 from tests.simulation.scheduler import Scheduler
-from tests.simulation.services import Services
+from tests.simulation.services import STATE, Services
 from tests.simulation.source import Source
 from trailfold.cloud.function import warm_applier
 from trailfold.cloud.hand_off import open_hand_off
 from trailfold.config.load import load_settings
 
+_ASKS_FOR_A_REPLAY = "`trailfold replay"
 _START = 1_800_000_000
 _FAULTS_OUTLAST_UPLOADS_SECONDS = 1100
 # They grow past every lease, stall and doubt.
@@ -52,6 +54,7 @@ class World:
         self.services = Services(scheduler, self.faults, chance)
         self.platform = Platform(scheduler, self.faults, chance, scenario)
         self.letters = 0
+        self.performed = Counter()
 
     def run(self, without=None):
         """`without` names a safeguard to switch off."""
@@ -74,12 +77,23 @@ class World:
 
     def _judged(self):
         unsettled = self._drain()
-        return [*self.faults.surprises, *verdict.differences(self), *unsettled]
+        problems = [*verdict.differences(self), *unsettled]
+        if not problems and (self.scenario.actions or self.scenario.is_pruned):
+            problems = self._false_alarms()
+        return [*self.faults.surprises, *problems]
+
+    def _false_alarms(self):
+        """Now that the targets are known to be right, `verify` must find no fault either."""
+        outcomes = []
+        perform(self, lambda _, applier: outcomes.extend(verify(applier)), "verify")
+        self.scheduler.run(_SECONDS_AFTER_EACH_TICK[0])
+        alarms = [f"verify finds {each}" for each in outcomes if each.faults or each.errors]
+        return alarms if outcomes else ["verify does not end"]
 
     def _drain(self):
         """Gives what keeps the system from coming to rest."""
         for seconds in _SECONDS_AFTER_EACH_TICK:
-            ended_well = []
+            ended_well, told = [], len(self.faults.trace)
             self.platform.tick(ended_well.append)
             self.scheduler.run(seconds)
             owed = [
@@ -89,7 +103,15 @@ class World:
             ]
             if not owed:
                 break
+            if any(_ASKS_FOR_A_REPLAY in str(what) for what in self._heard_since(told)):
+                perform(self, replay_all)
         return [f"not at rest: {each}" for each in owed]
+
+    def _heard_since(self, start):
+        """The errors that an operator would read."""
+        failures = (what[-1] for what in self.faults.trace[start:] if "fails:" in what)
+        sweep = self.services.objects.get(f"{STATE}/timer/v1/sweep.json")
+        return [*failures, sweep]
 
     def _totals(self):
         scenario = self.scenario
@@ -105,6 +127,8 @@ class World:
                 "seeds with a warehouse": scenario.has_warehouse,
                 "seeds with the view": int(scenario.has_view),
                 "seeds with an audit log": int(bool(scenario.audited)),
+                "seeds with pruning": int(scenario.is_pruned),
+                **{f"commands: {name}": count for name, count in self.performed.items()},
             }
         )
 

@@ -2,6 +2,7 @@
 
 from threading import Lock
 
+from trailfold.changes.values import as_text
 from trailfold.warehouse.engines.base import SparkEngine
 from trailfold.warehouse.plan import Load
 from trailfold.warehouse.sql.spark import SparkDialect
@@ -25,6 +26,13 @@ class SqliteEngine(SparkEngine):
 
     def query(self, text, until):
         return self._send(text, until, lambda: self._database.query(text))
+
+    def select(self, table, _texts, _source):
+        def read():
+            rows = self._database.rows(self.dialect.table(table).replace("`.`", "."))
+            return [[None if v is None else as_text(v) for v in row.values()] for row in rows]
+
+        return iter(self._send("SELECT", 0, read))
 
     def take(self, step, until):
         def load():

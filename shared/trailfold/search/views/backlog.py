@@ -23,7 +23,7 @@ def view_backlog(client: Client, view: View) -> Backlog:
     if find_index(client, NOTES_INDEX) is None:
         return owed
     refresh(client, NOTES_INDEX)
-    hits = Pager(client).hits(NOTES_INDEX, {"term": {"view": view.name}}, WITHOUT_ITEMS)
+    hits = Pager(client).hits(NOTES_INDEX, {"terms": {"view": [view.name]}}, WITHOUT_ITEMS)
     for note in {hit["_id"]: decode_stored(hit["_source"], Note) for hit in hits}.values():
         owed = Backlog(
             owed.changes + max(note.count, 1),
