@@ -6,6 +6,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from trailfold.config.warehouse import SparkSettings
+from trailfold.local.delta_bounds import exact_properties
 from trailfold.warehouse.names import target_name
 from trailfold.warehouse.plan import Plan, Save, Seal, Sql, Stamp, Step, TableName
 from trailfold.warehouse.sql.dialect import SqlType
@@ -26,7 +27,10 @@ class FolderDialect(SparkDialect):
         return tuple(target_name(table).split("."))
 
     def table(self, name: TableName) -> str:
-        return f"delta.{self.quote(str(self._path_of(name)))}"
+        return self.table_at(self._path_of(name))
+
+    def table_at(self, folder: Path) -> str:
+        return f"delta.{self.quote(str(folder))}"
 
     def column_name(self, name: str) -> str:
         return name
@@ -39,7 +43,10 @@ class FolderDialect(SparkDialect):
         seal: Seal | None,
     ) -> list[Step]:
         table = f"t{uuid4().hex} ({self.definitions(columns)})"
-        create = Sql(f"CREATE TABLE {table} USING delta LOCATION '{self._path_of(name)}'")
+        text = f"CREATE TABLE {table} USING delta LOCATION '{self._path_of(name)}'"
+        properties = exact_properties({n: kind.spelling for n, kind in columns.items()}, {})
+        pairs = ", ".join(f"'{key}' = '{value}'" for key, value in properties.items())
+        create = Sql(f"{text} TBLPROPERTIES ({pairs})" if pairs else text)
         # The seal comes first, since an old one can outlast its table.
         return [Stamp(name, seal), create] if seal else [create]
 

@@ -18,10 +18,11 @@ from msgspec.structs import replace
 from trailfold.changes.types import STRING
 from trailfold.config.warehouse import SparkSettings
 from trailfold.errors import SettingsError, StorageError, needing_extra
+from trailfold.local.delta_bounds import drop_inexact_bounds, link_exact_twin
 from trailfold.local.delta_folders import FolderDialect, is_plain
 from trailfold.storage.folder import FolderStorage
 from trailfold.storage.shared_record import decode_record
-from trailfold.warehouse.engines.base import Setting
+from trailfold.warehouse.engines.base import Setting, TextRow
 from trailfold.warehouse.engines.connect import ConnectEngine, open_session
 from trailfold.warehouse.engines.failures import StatementError, explain
 from trailfold.warehouse.ledger import Attempt
@@ -29,6 +30,7 @@ from trailfold.warehouse.names import stage_prefix, target_name
 from trailfold.warehouse.plan import (
     Described,
     Load,
+    Outcome,
     Plan,
     Save,
     Seal,
@@ -44,6 +46,8 @@ _SEAL = "_trailfold.json"
 
 class SailEngine(ConnectEngine):
     """It lives and dies with this process, so a lock tells whether an attempt has ended."""
+
+    dialect: FolderDialect
 
     def __init__(self, setting: Setting, root: Path) -> None:
         super().__init__(setting, SparkSettings())
@@ -104,6 +108,19 @@ class SailEngine(ConnectEngine):
 
     def place(self, table: str, names: Sequence[str], *, is_dry_run: bool) -> list[Placed]:  # noqa: ARG002
         return [Placed(stage_prefix(target_name(table)) + name) for name in names]
+
+    def select(self, table: TableName, texts: Sequence[str], source: str) -> Iterator[TextRow]:
+        with TemporaryDirectory(dir=self._scratch) as twin:
+            if link_exact_twin(self._folder(table), Path(twin)):
+                source = source.replace(
+                    self.dialect.table(table), self.dialect.table_at(Path(twin))
+                )
+            yield from super().select(table, texts, source)
+
+    def run(self, plan: Plan) -> Outcome:
+        if plan.steps:
+            drop_inexact_bounds(self._folder(plan.table))
+        return super().run(plan)
 
     def take(self, step: Step, until: float) -> None:
         if isinstance(step, Stamp):
@@ -171,6 +188,8 @@ class SailEngine(ConnectEngine):
             option = "mergeSchema" if save.mode == "append" else "overwriteSchema"
             writer = spark.sql(save.query).write.format("delta").mode(save.mode)
             writer.option(option, "true").save(str(self._plain_path(save.table)))
+            # The table has new columns or new types.
+            drop_inexact_bounds(self._folder(save.table))
             return
         folder = self._scratch / save.table[0]
         spark.sql(f"INSERT OVERWRITE DIRECTORY '{folder}' USING arrow {save.query}")
