@@ -97,12 +97,13 @@ def _type(column: Fields) -> str:
     return str(column["type"])
 
 
+def _stored_name(column: Fields) -> str:
+    metadata = column.get("metadata") or {}
+    return str(metadata.get("delta.columnMapping.physicalName", column["name"]))
+
+
 def _mended_files(snapshot: Snapshot) -> dict[str, Fields]:
-    inexact = {
-        (column.get("metadata") or {}).get("delta.columnMapping.physicalName", column["name"])
-        for column in _columns(snapshot)
-        if _would_round(_type(column))
-    }
+    inexact = {_stored_name(column) for column in _columns(snapshot) if _would_round(_type(column))}
     return {
         path: _without_bounds(add, inexact)
         for path, add in snapshot.files.items()
