@@ -22,7 +22,7 @@ def test_letters_are_listed_without_their_rows_and_shown_with_them(strict, comma
     first, _ = listed(command, strict)
     table = command(strict, "dead-letters").out
     assert (first["key"], first["id"] in table, "private" in table) == ("2", True, False)
-    shown = json.loads(command(strict, "dead-letters", "show", first["id"]).out)
+    shown = json.loads(command(strict, "dead-letters", "show", "--json", first["id"]).out)
     assert shown["row"]["values"] == {"ID": 2, "A": "private", "N": "x"}
     assert command(strict, "dead-letters", "--table", "OTHER.*").out.startswith("There are no")
     assert "no dead letter 123" in command(strict, "dead-letters", "show", "123").err
@@ -61,6 +61,9 @@ def test_a_letter_of_the_first_release_is_replayed_once_its_value_is_corrected(s
     letter = json.loads(path.read_text())
     del letter["source"], letter["key_columns"], letter["id_form"]
     letter["row"]["values"]["N"] = 2
+    path.write_text(json.dumps(letter)[:-1])
+    assert "Correct it, or discard the letter" in command(strict, "dead-letters").err
+    assert command(strict, "status").status == 3
     path.write_text(json.dumps(letter))
     assert command(strict, "dead-letters", "replay").status == 0
     strict.merge()

@@ -10,6 +10,7 @@ from pyarrow import parquet
 
 from tests.support.records import delete, insert, update
 from tests.support.tampering import age_state
+from trailfold.config.table import TableSettings
 from trailfold.pipeline import rounds
 
 
@@ -58,7 +59,8 @@ def test_a_second_export_of_one_position_corrects_the_first(both, command, expor
     load(command, both, export("ID,A,ZIP\n1,good,007\n"), 5)
     both.assert_holds({"ID": 1, "A": "good", "ZIP": "007"})
     assert "would change nothing" in load(command, both, export("ID,A,ZIP\n"), 4).err
-    assert load(command, both, export("ID,A,ZIP\n"), 6).status == 0
+    assert "pass --empty" in load(command, both, export("ORA-00942: no such table\n"), 6).err
+    assert load(command, both, export("ID,A,ZIP\n"), 6, "--empty").status == 0
     both.assert_holds()
 
 
@@ -153,7 +155,7 @@ def test_an_export_is_held_against_the_targets_as_of_its_position(both, command,
     assert command(both, *check).out.count("2 different, 1 extra, 1 missing") == 2
     assert "Say with --position" in command(both, *check, "--repair").err
     done = command(both, *check, "--position", 10, "--repair")
-    assert (done.status, done.out.count("3 repaired, 1 undecided")) == (5, 2)
+    assert (done.status, done.out.count("3 repaired")) == (5, 2)
     both.assert_holds({"ID": 2, "A": "b"}, {"ID": 3, "A": "later"}, {"ID": 4, "A": "a"})
 
 
@@ -178,3 +180,44 @@ def test_an_export_older_than_the_stage_is_refused_for_both_targets(both, comman
     command(both, "prune")
     assert "Take a newer export" in load(command, both, export("ID,A\n2,b\n"), 4).err
     both.assert_holds({"ID": 1, "A": "a"})
+
+
+@pytest.mark.parametrize(
+    ("in_chunks", "exported"),
+    [("2024-01-01:00:00:00", "2024-01-01"), ("ab  ", "ab"), ("q80=", "ABCD")],
+)
+def test_an_export_that_spells_its_keys_otherwise_is_refused(
+    site, command, export, in_chunks, exported
+):
+    site.deliver([insert(1, in_chunks, A="a")])
+    assert "spells the key" in load(command, site, export(f"ID,A\n{exported},b\n"), 5).err
+    assert load(command, site, export(f"ID,A\n{in_chunks},b\n"), 5).status == 0
+
+
+def test_one_of_the_tables_that_share_a_target_is_not_loaded_over_the_others(
+    search, command, export
+):
+    search.settings.tables = {
+        f"{search.schema}.IT*": TableSettings(target=search.table, key=("ID",))
+    }
+    assert "--whole-target" in load(command, search, export("ID\n1\n"), 5).err
+    assert load(command, search, export("ID\n1\n"), 5, "--whole-target").status == 0
+    search.settings.tables = {f"{search.schema}.*": TableSettings(target=f"{search.schema}.*")}
+    assert load(command, search, export("ID\n1\n"), 6).status == 0
+
+
+def test_a_load_does_not_begin_during_a_pause(both, command, export):
+    both.deliver([insert(1, 1)])
+    command(both, "pause", "--target", "opensearch")
+    assert "and then the load" in load(command, both, export("ID\n2\n"), 5).err
+    both.assert_holds({"ID": 1})
+
+
+def test_what_an_export_has_mended_is_not_undone_from_the_chunks(warehouse, command, export):
+    warehouse.deliver([insert(1, 1, A="a")])
+    mend = ("--export", warehouse.table, export("ID,A\n1,b\n2,b\n"), "--position", 5)
+    assert command(warehouse, "verify", *mend, "--repair").status == 0
+    age_state(warehouse, 15)
+    command(warehouse, "prune")
+    assert command(warehouse, "verify", warehouse.root / "bucket", "--repair").status == 5
+    warehouse.assert_holds({"ID": 1, "A": "b"}, {"ID": 2, "A": "b"})

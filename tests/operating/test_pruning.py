@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 from tests.support.records import delete, insert, of, truncate, update
-from tests.support.tampering import age_state, put_document, stage_files
+from tests.support.tampering import age_state, overwrite_table, put_document, stage_files
 from trailfold.config.source import PrefixedSource
 from trailfold.config.warehouse import SparkSettings
+from trailfold.pipeline import stats
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.merge import merge_tick
 from trailfold.pipeline.suspects import Suspect, suspects_record
@@ -170,3 +171,34 @@ def test_a_replay_takes_only_its_tables_and_target_and_scans_for_a_truncate_agai
     assert (list(both.documents()), both.documents(table=other)) == (["3"], {})
     assert both.merge().merged == {}
     assert command(both, "replay", both.root / "bucket", *choice, 9).status == 1
+
+
+@pytest.mark.parametrize("is_counted", [True, False], ids=["counted", "by the first release"])
+def test_a_missing_chunk_is_noticed_long_after(warehouse, command, monkeypatch, is_counted):
+    monkeypatch.setattr(stats, "_MAX_LANDMARKS", 2)
+    chunks = [[insert(10, 1, A=10)], [update(20, 1, A=20), insert(21, 3)], [insert(30, 2)]]
+    if is_counted:
+        warehouse.apply(*chunks)
+        warehouse.merge()
+    else:
+        warehouse.deliver(*chunks)
+        shutil.rmtree(warehouse.root / "state/history/@stats")
+    warehouse.deliver([insert(40, 4)], [insert(50, 5)])
+    age_state(warehouse, 15)
+    stats.add_up_slips(FolderStorage(warehouse.root / "state"))
+    command(warehouse, "prune")
+    warehouse.bucket.delete("chunk-1")
+    assert "lack the change" in command(warehouse, "replay", warehouse.root / "bucket").err
+    assert command(warehouse, "verify", warehouse.root / "bucket", "--repair").status == 5
+    assert [row["A"] for row in warehouse.table_rows() if row["ID"] in (1, 3)].count(20) == 1
+    assert len(warehouse.table_rows()) == 5
+
+
+def test_a_repair_after_pruning_does_not_outrank_a_late_chunk(aged, command):
+    command(aged, "prune")
+    overwrite_table(aged, [{"ID": 1, "A": 30, "B": 0}])
+    assert command(aged, "verify", aged.root / "bucket", "--repair").status == 0
+    late = aged.upload([update(15, 1, B=15)])
+    command(aged, "replay", aged.root / "bucket")
+    aged.deliver(late)
+    aged.assert_holds({"ID": 1, "A": 30, "B": 15})

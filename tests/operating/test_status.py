@@ -47,13 +47,15 @@ def test_pending_and_failing_chunks_are_told_by_table(search, command):
     search.apply([insert(1, 1)])
     search.upload([insert(2, 2), *of(f"{search.schema}.NEW", insert(3, 1))])
     search.upload(b'{"op_type": ')
-    code, lines = status(command, search, search.root / "bucket")
+    code, lines = status(command, search, bucket := search.root / "bucket")
     assert (code, {table: line["pending_chunks"] for (table, _), line in lines.items()}) == (
         4,
         {"ITEMS": 1, "NEW": 1, "?": 1},
     )
     assert lines["ITEMS", "opensearch"]["state"] == "late"
     assert "chunk-2" in lines["?", "opensearch"]["held"][0]
+    assert status(command, search, "--table", search.table, "--max-lag", 1e12, bucket)[0] == 4
+    assert "no table S.TYPO" in command(search, "status", "--table", "S.TYPO").err
     assert "No chunks were looked for" in command(search, "status").out
 
 

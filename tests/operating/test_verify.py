@@ -65,16 +65,9 @@ def test_a_repair_keeps_what_came_later_and_lets_a_late_chunk_in(both, command):
     assert done.status == 5
     assert "not the whole history: later changes were applied, up to 1:000" in done.out
     both.deliver([update(7, 1, A="late")])
-    if_tampered = {"ID": 2, "A": "a", "B": "later"}
-    found = {row["ID"]: row for row in both.table_rows()}
-    assert (found[1]["A"], found[2]["A"], found[3]["A"], found[4]["A"]) == (
-        "late",
-        "a",
-        "again",
-        "later",
-    )
-    assert both.documents()["2"]["A"] == if_tampered["A"]
-    assert [both.documents()[id_]["A"] for id_ in "134"] == ["late", "again", "later"]
+    for rows in (both.table_rows(), both.documents().values()):
+        found = {row["ID"]: row["A"] for row in rows}
+        assert [found[id_] for id_ in (1, 2, 3, 4)] == ["late", "a", "again", "later"]
 
 
 def test_a_write_between_the_comparison_and_the_repair_stays(search, proxy, command):
@@ -198,3 +191,33 @@ def test_a_view_is_verified_and_repaired(search, command):
 def test_a_key_cannot_steer_the_terminal(search, command):
     search.upload([insert(1, "a\x1b[2J\nb")])
     assert "missing a\\x1b[2J\\nb\n" in command(search, "verify", search.root / "bucket").out
+
+
+def test_chunks_are_not_read_in_another_epoch_than_they_were_applied_in(search, command):
+    search.settings.epoch = 0
+    search.apply([insert(500, 1, A="loaded")])
+    search.settings.epoch = 1
+    search.apply([update(10, 1, A="live")])
+    for action in (("verify", "--repair"), ("replay",)):
+        assert "applied in epoch 0" in command(search, *action, search.root / "bucket").err
+    search.assert_holds({"ID": 1, "A": "live"})
+
+
+def test_half_of_a_key_change_does_not_make_the_moved_row_extra(search, command):
+    search.apply(first := search.upload([insert(1, 1), delete(2, 1)]), [insert(2, 2)])
+    assert verify(command, search, "--repair", path=first.location) == (5, {("undecided", "2")})
+
+
+def test_a_row_that_is_put_back_from_part_of_its_history_is_not_called_equal(search, command):
+    search.apply(first := search.upload([insert(1, 1, A=1)]), [update(2, 1, A=2)])
+    search.request("DELETE", f"/{search.index}")
+    done = command(search, "verify", first.location, "--repair")
+    assert (done.status, "Run `trailfold replay`" in done.out) == (5, True)
+
+
+def test_a_table_is_not_judged_by_another_state_and_a_misspelt_one_is_named(warehouse, command):
+    warehouse.deliver(ROWS)
+    bucket = warehouse.root / "bucket"
+    assert "no change to S.TYPO" in command(warehouse, "verify", bucket, "--table", "S.TYPO").err
+    warehouse.settings.state += "-other"
+    assert "another state bucket" in command(warehouse, "verify", bucket).err

@@ -49,7 +49,7 @@ def pause(world, applier):
 def repair(world, applier):
     """From chunks that are not all applied yet, and may not be all that have been."""
     chunks = _chunks(applier)
-    if world.chance.randrange(2):
+    if chunks and world.chance.randrange(2):
         chunks = world.chance.sample(chunks, world.chance.randint(1, len(chunks)))
     require_finished(
         [e for outcome in verify(applier, chunks, repairs=True) for e in outcome.errors]
@@ -77,7 +77,7 @@ def load_all(world, applier):
     as_of = parse_position(world.source.exported_at)
     for table, data in world.source.exports.items():
         world.services.objects.put(location := f"memory://exports/{table}.csv", data)
-        export = Export(table, [chunk_at(location)])
+        export = Export(table, [chunk_at(location)], may_be_empty=True)
         require_finished(load(applier, export, as_of, applier.receipts.targets).written.errors())
 
 

@@ -22,6 +22,8 @@ from tests.simulation.source import Source
 from trailfold.cloud.function import warm_applier
 from trailfold.cloud.hand_off import open_hand_off
 from trailfold.config.load import load_settings
+from trailfold.operating.status import read_status
+from trailfold.pipeline.apply import Applier
 
 _ASKS_FOR_A_REPLAY = "`trailfold replay"
 _START = 1_800_000_000
@@ -94,11 +96,12 @@ class World:
         """Gives what keeps the system from coming to rest."""
         for seconds in _SECONDS_AFTER_EACH_TICK:
             ended_well, told = [], len(self.faults.trace)
-            self.platform.tick(ended_well.append)
+            self.platform.tick(lambda _, seen=ended_well: seen.append(self._status()))
             self.scheduler.run(seconds)
             owed = [
                 *verdict.unfinished(self),
                 *([] if ended_well else ["the tick fails"]),
+                *(f"status has {line}" for lines in ended_well for line in lines),
                 *([] if self.scheduler.is_idle() else ["a call still runs"]),
             ]
             if not owed:
@@ -106,6 +109,11 @@ class World:
             if any(_ASKS_FOR_A_REPLAY in str(what) for what in self._heard_since(told)):
                 perform(self, replay_all)
         return [f"not at rest: {each}" for each in owed]
+
+    def _status(self):
+        """The receipts' names do not say which target each is for."""
+        lines = read_status(Applier(self.scenario.settings), []).lines
+        return [line for line in lines if line.pending_chunks or line.held]
 
     def _heard_since(self, start):
         """The errors that an operator would read."""

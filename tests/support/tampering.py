@@ -25,9 +25,12 @@ def tamper(site):
         rows[9] = rows[3] | {"ID": 9}
         rows[2] |= {"A": "wrong", "B": "wrong"}
         del rows[1]
-        schema = pyarrow.schema(DeltaTable(site.table_folder()).schema().to_arrow())
-        table = pyarrow.Table.from_pylist(list(rows.values()), schema)
-        write_deltalake(site.table_folder(), table, mode="overwrite")
+        overwrite_table(site, list(rows.values()))
+
+
+def overwrite_table(site, rows):
+    schema = pyarrow.schema(DeltaTable(site.table_folder()).schema().to_arrow())
+    write_deltalake(site.table_folder(), pyarrow.Table.from_pylist(rows, schema), mode="overwrite")
 
 
 def age_state(site, days):

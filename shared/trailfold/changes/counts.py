@@ -27,10 +27,6 @@ class Counts(Struct, frozen=True):
         inserts, updates, deletes, truncates = map(ops.count, Op)
         return cls(inserts, updates, deletes, truncates, min(positions), last, commit)
 
-    @property
-    def total(self) -> int:
-        return self.inserts + self.updates + self.deletes + self.truncates
-
     def __add__(self, other: "Counts") -> "Counts":
         newer = other if other.last > self.last else self
         return Counts(

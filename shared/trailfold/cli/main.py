@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
@@ -53,8 +53,19 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
+def _parse(argv: Sequence[str] | None) -> Namespace:
+    """argparse ends a list of paths or ids at the first option."""
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    listed = getattr(arguments, "ids", getattr(arguments, "paths", None))
+    if listed is None or any(word.startswith("-") for word in rest):
+        return parser.parse_args(argv)
+    listed += rest
+    return arguments
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = _parse(argv)
     collect_seldom()
     log = logging.StreamHandler()
     log.setFormatter(logging.Formatter("trailfold: %(message)s"))

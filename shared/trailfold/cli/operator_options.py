@@ -2,7 +2,9 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trailfold.changes.dead_letter import SEARCH, WAREHOUSE
 from trailfold.changes.position import LOAD_EPOCH, Position, epoch_of, parse_position
@@ -11,6 +13,10 @@ from trailfold.config.patterns import has_wildcard
 from trailfold.config.settings import Settings
 from trailfold.config.table import require_table_pattern
 from trailfold.errors import SettingsError
+from trailfold.pipeline.chunk import Chunk
+
+if TYPE_CHECKING:
+    from trailfold.operating.export import Export
 
 POSITION = re.compile(r"(?:(\d\d?):)?(-?\d{1,60})", re.ASCII)
 
@@ -42,6 +48,21 @@ def add_export(parser: ArgumentParser, *, needs_position: bool) -> None:
     parser.add_argument(
         "--null", default="", metavar="TEXT", help="how a CSV file writes NULL (default: nothing)"
     )
+    parser.add_argument("--empty", action="store_true", help="let an export with no rows be used")
+    parser.add_argument(
+        "--whole-target",
+        action="store_true",
+        help="the export has the rows of every table that shares its `target`",
+    )
+
+
+def export_from(
+    arguments: Namespace, table: str, files: Sequence[Chunk], on_read: Callable[[int], object]
+) -> "Export":
+    from trailfold.operating.export import Export, export_files
+
+    options = arguments.null, on_read, arguments.empty, arguments.whole_target
+    return Export(table, export_files(files), *options)
 
 
 def existing_settings_from(arguments: Namespace) -> Settings:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from trailfold.changes.keys import key_reader
 from trailfold.changes.position import Position, floor_of
 from trailfold.changes.types import Kind
 from trailfold.changes.values import Image, MisfitError
+from trailfold.config.patterns import has_wildcard, matches_table, may_match_table, name_parts
 from trailfold.config.settings import Settings
 from trailfold.errors import ChunkError, SettingsError
 from trailfold.formats.exports import read_export
@@ -33,11 +35,25 @@ class Export:
     files: Sequence[Chunk]
     null: str = ""
     on_read: Callable[[int], object] | None = None
+    may_be_empty: bool = False
+    covers_target: bool = False
+    """Whether it has the rows of all the tables that share its target."""
 
 
 def export_files(files: Sequence[Chunk]) -> list[Chunk]:
     """Without the mark that Spark and Hadoop leave beside an export's parts."""
     return [file for file in files if not file.name.endswith("_SUCCESS")] or list(files)
+
+
+def _may_share_target(settings: Settings, table: str) -> bool:
+    target = settings.in_targets(table)
+    for pattern, entry in settings.tables.items():
+        if entry.target and may_match_table(entry.target, target):
+            pairs = zip_longest(name_parts(pattern)[::-1], name_parts(entry.target)[::-1])
+            gathers = any(has_wildcard(own or "") and "*" not in (new or "") for own, new in pairs)
+            if gathers or not matches_table(pattern, table):
+                return True
+    return False
 
 
 class ExportReader:
@@ -53,6 +69,12 @@ class ExportReader:
         if self._own.mode == "audit":
             raise SettingsError(
                 f"{export.table} is an audit log, whose rows are changes", "Use its chunks"
+            )
+        if not export.covers_target and _may_share_target(settings, export.table):
+            raise SettingsError(
+                f"other tables than {export.table} can have the target {known.table}, and their "
+                "rows are not in its export",
+                "If it has all rows of that target, pass --whole-target",
             )
 
     def fold(self, position: Position, spill: Spill, history: History) -> Folded:
@@ -82,13 +104,21 @@ class ExportReader:
             )
         return folded
 
-    def require_all_columns(self, folded: Folded) -> None:
-        lacking = self._known.kinds.keys() - folded.columns.keys()
-        lacking = {column for column in lacking if not self._own.is_left_out(column)}
-        if lacking and folded.lot.size:
+    def lacking_columns(self, folded: Folded) -> list[str]:
+        lacking = self._known.kinds.keys() - folded.columns.keys() if folded.lot.size else ()
+        return sorted(column for column in lacking if not self._own.is_left_out(column))
+
+    def require_whole_table(self, folded: Folded) -> None:
+        """Before the targets are made to match it."""
+        location = self._export.files[0].location
+        if not (folded.lot.size or self._export.may_be_empty):
             raise ChunkError(
-                f"{self._export.files[0].location}: the export lacks {', '.join(sorted(lacking))}, "
-                "which every row would lose",
+                f"{location}: the export has no rows, so the table would be emptied",
+                "Check that the export worked. If the table is empty, pass --empty",
+            )
+        if lacking := self.lacking_columns(folded):
+            raise ChunkError(
+                f"{location}: the export lacks {', '.join(lacking)}, which every row would lose",
                 "Export it too, or name it in the table's `drop`",
             )
 

@@ -15,7 +15,7 @@ _SPELLINGS = {
 
 
 def _time(text: str) -> str:
-    iso_time(text)
+    iso_time(text := text.strip())
     return text
 
 

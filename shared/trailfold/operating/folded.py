@@ -1,20 +1,22 @@
 """What the chunks, or an export, say that a table must hold. The rows are kept on disk."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+import time
+from collections.abc import Callable, Container, Iterable, Iterator
+from functools import cache, cached_property, partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from trailfold.changes.batch import Batch
-from trailfold.changes.change import Table
+from trailfold.changes.change import Change, Op, Table
 from trailfold.changes.position import EVERYWHERE, LOAD_EPOCH, NOWHERE, Position, epoch_of
 from trailfold.changes.state import RowState
 from trailfold.changes.values import Image
-from trailfold.config.settings import Settings
+from trailfold.errors import ChunkError
 from trailfold.operating.history import History
 from trailfold.operating.spill import Lot, Spill
+from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.rounds import Round
 from trailfold.pipeline.spans import WHOLE
@@ -37,6 +39,11 @@ class Folded:
         self.has_no_empty_text = False
         """CSV cannot tell that from NULL."""
         self.truncated = NOWHERE
+        self.notes: list[str] = []
+        self.count_other_chunks: Callable[[], int] = lambda: 0
+        """Those that may have changed the table, and were not given. It lists every receipt."""
+        self.open_ends: Container[Position] = ()
+        """Of the deletes that end a chunk. The next may have the other half of a key change."""
         self.lot: Lot[tuple[Position, Image, Position, dict[str, Position], Image]] = spill.lot()
         self._spill = spill
         self._positions: Lot[list[Position]] = spill.lot()
@@ -83,7 +90,7 @@ class Folded:
         """The rows of an initial load can share a position, which then tells nothing."""
         if not self._first <= position <= self._last or epoch_of(position) == LOAD_EPOCH:
             return False
-        return bool(self._each_position.get(position))
+        return position not in self.open_ends and bool(self._each_position.get(position))
 
     @cached_property
     def _each_position(self) -> Lot[None]:
@@ -94,13 +101,14 @@ class Folded:
 
 def fold_chunks(
     chunks: Iterable[Chunk],
-    settings: Settings,
-    guard: ResetGuard,
+    applier: Applier,
     begin: Callable[[Table], Folded | None],
     on_read: Callable[[int], object] | None = None,
 ) -> list[Folded]:
     """`begin` gives None for a table that is not wanted."""
     tables: dict[str, Folded | None] = {}
+    guard, began = ResetGuard(applier.state), time.time()
+    versions, open_ends = list[Chunk](), set[Position]()
 
     def keep(round_: Round) -> Round:
         for name, batch in round_.batches.items():
@@ -112,10 +120,35 @@ def fold_chunks(
 
     round_ = keep(Round(frozenset()))
     for chunk in chunks:
-        with chunk.open(settings, on_read) as opened:
+        with chunk.open(applier.settings, on_read) as opened:
+            versions.append(opened.chunk)
+            last: list[Change] = []
             for block in opened.blocks(WHOLE):
                 if block.changes:
                     round_.fold(chunk.location, block.changes, block.size, guard)
+                    last = block.changes[-1:]
                 round_ = keep(round_) if round_.is_full() else round_
+            open_ends.update(change.position for change in last if change.op is Op.DELETE)
     keep(round_)
-    return [folded for _, folded in sorted(tables.items()) if folded]
+    _require_same_epochs(applier, versions)
+
+    # What has its receipt only since is still in the stage.
+    others = cache(lambda: applier.receipts.of_others(versions, began))
+
+    def count_others(table: str) -> int:
+        sources = (s for s in others() if not s or applier.settings.in_targets(s) == table)
+        return sum(map(others().__getitem__, sources))
+
+    chosen = [folded for _, folded in sorted(tables.items()) if folded]
+    for folded in chosen:
+        folded.open_ends = open_ends
+        folded.count_other_chunks = partial(count_others, folded.table.name)
+    return chosen
+
+
+def _require_same_epochs(applier: Applier, versions: list[Chunk]) -> None:
+    for version, standing in zip(versions, applier.receipts.standings(versions), strict=True):
+        try:
+            standing.require_same_epoch()
+        except ChunkError as error:
+            raise error.at(version.location) from None

@@ -1,32 +1,23 @@
 """Whether some chunks are all that was applied to a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from trailfold.changes.position import NOWHERE, Position, is_made_up, position_text
 from trailfold.pipeline.stats import Totals, last_load
 
 
 class History:
-    def __init__(self, applied: Totals | None) -> None:
-        applied = applied or Totals()
-        self._unseen = set(applied.landmarks)
-        self._applied = max((counts.total for counts in applied.counts.values()), default=0)
-        self._seen = 0
+    def __init__(self, applied: Totals | None, landmarks: Iterable[Position] = ()) -> None:
+        self._unseen = {*(applied.landmarks if applied else ()), *landmarks}
         self.last = NOWHERE
 
     def see(self, positions: Sequence[Position]) -> None:
         self._unseen.difference_update(positions)
-        self._seen += len(positions)
         self.last = max(self.last, max(positions))
 
     def lacking(self, start: Position) -> list[Position]:
         """Some positions from there on that were applied, and that no chunk had."""
         return sorted(position for position in self._unseen if position >= start)
-
-    def is_whole(self, truncated: Position) -> bool:
-        """The positions are only a sample, so the number of changes must suffice too."""
-        is_cut = any(position < truncated for position in self._unseen)
-        return not self.lacking(truncated) and (is_cut or self._seen >= self._applied)
 
     def doubts(self, truncated: Position) -> list[str]:
         lacking = self.lacking(truncated)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote, unquote
 
+from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.types import EXACT_NUMBERS, Kind
 from trailfold.config.patterns import matches_table
 from trailfold.config.settings import Settings
@@ -17,6 +18,7 @@ from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.names import schema_object, target_name
 from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.stage_file import listed_stage
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Known:
     key: tuple[str, ...] = ()
     kinds: dict[str, Kind | None] = field(default_factory=dict)
     """By column. DECIMAL stands for any number, and None for only NULLs."""
+    truncated: Position = NOWHERE
 
 
 def find_rows(client: Client, table: str) -> RowIndex | None:
@@ -58,11 +61,14 @@ def known_table(settings: Settings, state: Storage, typed: str, applied: list[st
     known = Known(matching[0] if matching else name)
     if settings.opensearch.url and (rows := find_rows(Client(settings.opensearch), known.table)):
         known.table, known.key = rows.mark.table or known.table, rows.mark.key
+        known.truncated = rows.mark.truncated
         fields = rows.index.fields.items()
         known.kinds = {unquote(name): _kind(own) for name, own in fields if name != TRAIL_FIELD}
     if settings.warehouse.wants_stage():
         schema = read_schema(state, known.table)
         known.table, known.key = schema.table or known.table, schema.key or known.key
+        staged = (file.truncated for file, _ in listed_stage(state, target_name(known.table)))
+        known.truncated = max([known.truncated, *staged])
         for column in schema.columns:
             kind, indexed = column.type and column.type.kind, known.kinds.get(column.source)
             kind = Kind.DECIMAL if kind in (*EXACT_NUMBERS, Kind.DOUBLE) else kind

@@ -9,20 +9,22 @@ from dataclasses import dataclass
 
 from trailfold.changes.change import Change, Op
 from trailfold.changes.counts import Counts
-from trailfold.changes.dead_letter import WAREHOUSE
-from trailfold.changes.position import Position, position_text, snapshot_position
+from trailfold.changes.dead_letter import SEARCH, WAREHOUSE
+from trailfold.changes.position import Position, is_made_up, position_text, snapshot_position
 from trailfold.changes.state import RowState
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.operating.export import Export, ExportReader
 from trailfold.operating.history import History
+from trailfold.operating.key_spelling import require_known_spelling
 from trailfold.operating.known import known_table, read_schema
 from trailfold.operating.replay import note_made_good
 from trailfold.operating.spill import spilling
 from trailfold.operating.writing import Write, in_rounds
 from trailfold.pipeline.apply import Applier
+from trailfold.pipeline.pauses import pauses_record
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.rounds import Round
-from trailfold.pipeline.stats import Totals, last_load, leave_slip, read_stats
+from trailfold.pipeline.stats import leave_slip, read_stats
 from trailfold.pipeline.trail_reset import ResetGuard
 
 
@@ -46,19 +48,20 @@ def load(applier: Applier, export: Export, as_of: Position, targets: frozenset[s
             "the changes that follow this export would be lost",
             "Take a newer export",
         )
-    totals = stats.get(known.table) or Totals()
-    for earlier in last_load(totals.landmarks):
-        if earlier > position:
-            raise TableError(
-                f"{known.table} was loaded as of {position_text(earlier)}, so an export as of "
-                f"{position_text(position)} would change nothing",
-                f"Take a newer export. If that position was wrong, {START_AFRESH}",
-            )
+    if known.truncated > position and is_made_up(known.truncated):
+        raise TableError(
+            f"{known.table} was loaded as of {position_text(known.truncated)}, so an export as of "
+            f"{position_text(position)} would change nothing",
+            f"Take a newer export. If that position was wrong, {START_AFRESH}",
+        )
+    if SEARCH in targets and (pause := pauses_record(state).read().holding(SEARCH, known.table)):
+        raise TableError(str(pause), "Run `trailfold resume`, and then the load")
     reader = ExportReader(export, settings, known)
     origin = export.files[0].location
     with spilling() as spill:
         folded = reader.fold(position, spill, History(None))
-        reader.require_all_columns(folded)
+        reader.require_whole_table(folded)
+        require_known_spelling(settings, state, folded)
         rows = (Write(origin, key, RowState(*row[:-1])) for key, row in folded.lot)
         written = applier.write(in_rounds(folded.table, rows, targets))
     if not written.failures:

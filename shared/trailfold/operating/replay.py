@@ -27,9 +27,13 @@ from trailfold.pipeline.spans import WHOLE
 from trailfold.pipeline.stats import read_stats
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
+from trailfold.warehouse.buckets import open_external_stage
+from trailfold.warehouse.landmarks import kept_landmarks
 from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import ledger_object, schema_object, target_name
+from trailfold.warehouse.names import ledger_object, pending_prefix, schema_object, target_name
+from trailfold.warehouse.prune import delete_stage_files
 from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.stage_file import LIFTED, listed_stage
 from trailfold.warehouse.table_names import claimed_targets
 
 
@@ -75,7 +79,7 @@ def replay(
 
     report = applier.apply(chunks, Terms(replay=Replay(scope.targets, takes), on_read=on_read))
     for table, stretch in () if report.failures else restaged.items():
-        _reopen(state, table, stretch, scope)
+        _reopen(applier, table, stretch, scope)
     return report
 
 
@@ -92,13 +96,18 @@ def _survey(
     """Commit times need not rise, so a time stands for the lowest position that has reached it."""
     stats = read_stats(applier.state)
     stretches: dict[str, _Stretch] = {}
+
+    def history(table: str) -> History:
+        packed = kept_landmarks(applier.state, target_name(table), scope.start)
+        return History(stats.get(table), packed)
+
     for chunk in chunks:
         with chunk.open(applier.settings) as opened:
             for block in opened.blocks(WHOLE):
                 for table, changes in by_table(block.changes).items():
                     if not is_wanted(name := table.name):
                         continue
-                    own = stretches.get(name) or _Stretch(History(stats.get(name)))
+                    own = stretches.get(name) or _Stretch(history(name))
                     stretches[name] = own
                     own.history.see([change.position for change in changes])
                     for change in changes:
@@ -125,9 +134,6 @@ def _require_all_that_was_pruned(
         return
     lacking = [at for at in stretch.history.lacking(start) if at < kept.whole_from]
     lacking = [position for position in lacking if not is_made_up(position)]
-    # The last that was pruned is known exactly, where the others are only a sample.
-    if not is_made_up(last := kept.whole_from[:-1]) and stretch.history.last < last:
-        lacking.append(last)
     if lacking:
         raise TableError(
             f"the chunks lack the change to {table} at {position_text(lacking[0])}, whose stage "
@@ -136,12 +142,20 @@ def _require_all_that_was_pruned(
         )
 
 
-def _reopen(state: Storage, table: str, stretch: _Stretch, scope: Scope) -> None:
+def _reopen(applier: Applier, table: str, stretch: _Stretch, scope: Scope) -> None:
+    state, target = applier.state, target_name(table)
+    # They would outrank a late change that the stage is about to take.
+    lifted = [file for file, _ in listed_stage(state, target) if file.digest.startswith(LIFTED)]
+    lifted = [file for file in lifted if file.first > stretch.first]
+    for file in lifted:
+        state.delete(pending_prefix(target) + file.name)
+    delete_stage_files(state, open_external_stage(applier.settings), table, lifted)
+
     def reopen(schema: Schema) -> bool:
         kept = schema.kept
         start = max(floor_of(stretch.first), kept.loaded_to)
         kept.whole_from, kept.open_from = min(kept.whole_from, start), min(kept.open_from, start)
         return _start(stretch, scope) >= kept.loaded_to
 
-    if SharedRecord(state, schema_object(target_name(table)), Schema).update(reopen):
+    if SharedRecord(state, schema_object(target), Schema).update(reopen):
         note_made_good(state, table)

@@ -43,6 +43,9 @@ class Lot(Generic[T]):
         for key, value in self._run(f"SELECT key, value FROM {self._name}"):
             yield key, pickle.loads(value)
 
+    def each_key(self) -> Iterator[str]:
+        return (key for (key,) in self._run(f"SELECT key FROM {self._name}"))
+
     def groups(self) -> Iterator[tuple[str, list[T]]]:
         rows = self._run(f"SELECT key, value FROM {self._name} ORDER BY key")
         for key, own in groupby(rows, itemgetter(0)):

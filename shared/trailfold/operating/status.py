@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 from trailfold.changes.counts import Counts
 from trailfold.changes.dead_letter import ALL_TARGETS, SEARCH, VIEW, WAREHOUSE
 from trailfold.changes.position import Position, epoch_of, pos_of
-from trailfold.errors import TrailfoldError
+from trailfold.errors import TableError, TrailfoldError
 from trailfold.operating.backlog import UNKNOWN_TABLE, Backlog, find_backlog
 from trailfold.operating.known import read_schema
 from trailfold.pipeline.apply import Applier
@@ -25,6 +26,7 @@ from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import ledger_object, target_name
 from trailfold.warehouse.pending import pending_notes, pending_tables
+from trailfold.warehouse.table_names import claimed_targets
 
 _PARALLEL_REQUESTS = 8
 
@@ -113,9 +115,11 @@ class _Reader:
 
     def _is_held_by_letters(self, table: str) -> bool:
         first = next(filed_letters(self._state, table), None) if self._has_letters(table) else None
-        letter = first and first.read(self._state)
-        settings = self._applier.settings
-        return bool(letter and settings.table(letter.source or table).on_bad_row == "hold")
+        if first is None:
+            return False
+        with suppress(TableError):
+            table = ((letter := first.read(self._state)) and letter.source) or table
+        return self._applier.settings.table(table).on_bad_row == "hold"
 
     def _has_letters(self, table: str) -> bool:
         return any(self.letters[table, target] for target in (SEARCH, WAREHOUSE, ALL_TARGETS))
@@ -136,7 +140,8 @@ def read_status(applier: Applier, paths: Sequence[str]) -> Status:
     reader = _Reader(applier, paths)
     tables = {*reader.stats, *(table for table, target in reader.letters if target != VIEW)}
     tables |= {table for table, _ in reader.backlog if table != UNKNOWN_TABLE}
-    tables |= set(_unnamed(applier, reader.staged.keys() - set(map(target_name, tables))))
+    staged = {*reader.staged, *claimed_targets(applier.state)}
+    tables |= set(_unnamed(applier, staged - set(map(target_name, tables))))
     pairs = {(table, target) for table in tables for target in applier.receipts.targets}
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         lines = list(pool.map(lambda pair: reader.line(*pair), sorted({*pairs, *reader.backlog})))
@@ -145,8 +150,8 @@ def read_status(applier: Applier, paths: Sequence[str]) -> Status:
 
 
 def _unnamed(applier: Applier, targets: set[str]) -> Iterator[str]:
-    """Tables that were staged by a chunk which has yet to be counted."""
-    return (read_schema(applier.state, target).table for target in targets)
+    """Tables that were staged, and have no counts."""
+    return filter(None, (read_schema(applier.state, target).table for target in sorted(targets)))
 
 
 def _of_views(applier: Applier, reader: _Reader) -> Iterator[Line]:

@@ -13,11 +13,11 @@ import msgspec
 from trailfold.changes.dead_letter import VIEW, DeadLetter
 from trailfold.changes.position import NOWHERE, Position, parse_position
 from trailfold.changes.values import encode_json
-from trailfold.errors import TableError
+from trailfold.errors import TableError, require_format
 from trailfold.pipeline.state import history_prefix
 from trailfold.storage.base import Storage
 from trailfold.storage.layout import DEAD_LETTERS
-from trailfold.storage.shared_record import Stored, decode_record, object_name
+from trailfold.storage.shared_record import Stored, object_name
 
 _PARALLEL_WRITES = 8
 _NAME = re.compile(r"(?:@views/([^/]+)/\w+|([^/]+)/(\d\d?)-(-?\d{1,60})-([a-z]+)-\w+)\.json")
@@ -42,11 +42,13 @@ class Filed(NamedTuple):
         if (stored := state.read(self.name)) is None:
             return None
         location = state.location(self.name)
-        decode_record(stored.data, Stored, location)
         try:
+            require_format(msgspec.json.decode(stored.data, type=Stored).format, 1, location)
             return msgspec.json.Decoder(DeadLetter, float_hook=Decimal).decode(stored.data)
         except msgspec.DecodeError as error:
-            raise TableError(f"{location} is damaged: {error}", "Correct or discard it") from None
+            raise TableError(
+                f"{location} is damaged: {error}", f"Correct it, or discard the letter {self.id}"
+            ) from None
 
 
 def letters_prefix(table: str) -> str:

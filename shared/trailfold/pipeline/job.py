@@ -10,7 +10,7 @@ from trailfold.changes.batch import Delivery
 from trailfold.changes.change import Change
 from trailfold.changes.counts import Counts, counted_on
 from trailfold.changes.dead_letter import SEARCH, WAREHOUSE
-from trailfold.errors import ChunkError, ReplacedError, TrailfoldError
+from trailfold.errors import ReplacedError, TrailfoldError
 from trailfold.mapping.interpreter import Block
 from trailfold.pipeline.chunk import Chunk, OpenChunk
 from trailfold.pipeline.deadline import Deadline
@@ -147,12 +147,14 @@ class Job:
                 self._noticed(standing)
             new_to = frozenset(target for gap in standing.unfinished for target in gap.targets)
             self._writer.take_over(chunk, standing)
+            if self._terms.replay or (self._terms.resume and standing.gaps):
+                standing.require_same_epoch()
             if not self._terms.resume:
                 replay = self._terms.replay
                 wanted = replay.targets if replay else self._receipts.targets
                 standing = Standing([Gap(chunk.span, wanted)], [])
             self._report.repeats += not standing.gaps
-            gaps = _checked(standing)
+            gaps = standing.gaps
             is_shared = any(receipt.span == SHARED_OUT for receipt in standing.receipts)
             if announced.span == WHOLE and [gap.span for gap in gaps] == [WHOLE] and not is_shared:
                 chunk = chunk._replace(span=self._own_part(opened))
@@ -247,13 +249,3 @@ class Job:
         if self._round.batches or self._round.progress or self._round.intents:
             self._writer.start(self._round)
             self._round = Round(self._round.targets, self._round.delivery)
-
-
-def _checked(standing: Standing) -> list[Gap]:
-    if standing.gaps and standing.former_epoch is not None:
-        raise ChunkError(
-            f"the chunk was applied in epoch {standing.former_epoch}, and the settings now put it "
-            "in another, where it would undo or lose to the wrong changes",
-            "Give each epoch a prefix of its own under [[sources]]",
-        )
-    return standing.gaps

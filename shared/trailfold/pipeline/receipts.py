@@ -11,7 +11,7 @@ before then stop counting.
 
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from hashlib import sha256
 from os.path import commonprefix
@@ -21,6 +21,7 @@ from uuid import uuid4
 
 from trailfold.changes.dead_letter import SEARCH
 from trailfold.config.settings import Settings
+from trailfold.errors import ChunkError
 from trailfold.pipeline.chunk import Chunk, absolute, source_of
 from trailfold.pipeline.selection import SEVERAL_TABLES, Selection
 from trailfold.pipeline.spans import END, SHARED_OUT, WHOLE, Gap, Span, gaps, without
@@ -70,6 +71,14 @@ class Standing(NamedTuple):
     unfinished: Sequence[Gap] = ()
     """The gaps, without those that are only there for an intent."""
 
+    def require_same_epoch(self) -> None:
+        if self.former_epoch is not None:
+            raise ChunkError(
+                f"the chunk was applied in epoch {self.former_epoch}, and the settings now put it "
+                "in another, where it would undo or lose to the wrong changes",
+                "Give each epoch a prefix of its own under [[sources]]",
+            )
+
     def last_progress(self) -> float:
         return max((r.entry.modified for r in self.receipts if r.span != WHOLE), default=0)
 
@@ -97,6 +106,16 @@ class Receipts:
             for target in sorted(targets)
         )
         self._state.write(f"{_stem(chunk)}_{source.epoch}_{digests}_{object_name(table)}", b"")
+
+    def of_others(self, chunks: Iterable[Chunk], before: float) -> Counter[str]:
+        """By the source's table, how many other chunks had receipts by then."""
+        own, others, last = set(map(_folder, chunks)), Counter[str](), ("", "")
+        for entry in self._state.entries(RECEIPTS):
+            folder, _, name = entry.name.rpartition("/")
+            match = _NAME.fullmatch(name)
+            if match and entry.modified < before and f"{folder}/" not in own:
+                others[unquote(match[5])] += last != (last := (folder, match[5]))
+        return others
 
     def intend(self, chunk: Chunk) -> str:
         """Gives the intent's name, for its worker to delete once its writes have been checked."""

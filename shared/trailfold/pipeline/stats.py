@@ -13,11 +13,14 @@ from urllib.parse import unquote
 import msgspec
 
 from trailfold.changes.counts import Counts
+from trailfold.changes.dead_letter import WAREHOUSE
 from trailfold.changes.position import Position, is_made_up
 from trailfold.pipeline.chunk import Chunk, absolute
 from trailfold.storage.base import Entry, Storage
 from trailfold.storage.layout import STATS
 from trailfold.storage.shared_record import SharedRecord, Stored, decode_record, object_name
+from trailfold.warehouse.landmarks import keep_landmarks
+from trailfold.warehouse.names import target_name
 
 _SLIPS, _TOTALS = f"{STATS}slips/", f"{STATS}tables/"
 _SETTLED_SECONDS = 300
@@ -39,7 +42,7 @@ class Totals(Stored):
     """By target."""
     applied_at: dict[str, float] = {}
     landmarks: list[Position] = []
-    """A sample of the positions at which its chunks began and ended."""
+    """Where its first and its latest chunks began and ended, and its last load."""
     added: list[str] = []
     """The slips that are in it, and may not have been deleted yet."""
     listed_at: float = 0
@@ -97,8 +100,11 @@ def add_up_slips(state: Storage) -> bool:
                 return False
             totals.listed_at, totals.added = listed_at, [n for n in totals.added if n in present]
             totals.add(table, slips[table])
-            while len(marks := totals.landmarks) > _MAX_LANDMARKS:
-                totals.landmarks = sorted({*marks[::2], marks[-1], *last_load(marks)})
+            if len(marks := totals.landmarks) > _MAX_LANDMARKS:
+                if WAREHOUSE in totals.counts:
+                    keep_landmarks(state, target_name(table), marks)
+                latest = marks[-_MAX_LANDMARKS // 2 :]
+                totals.landmarks = sorted({marks[0], *last_load(marks), *latest})
             return True
 
         return _record(state, table).update(add)

@@ -18,6 +18,8 @@ class Kept(Struct):
     """An older change is refused."""
     loaded_to: Position = NOWHERE
     """A load that has been pruned settled all below this. No chunk can stand in for it."""
+    exported_to: Position = NOWHERE
+    """The newest values from an export, by a load or a repair, that have been pruned."""
 
     def start_of(self, batch: Batch) -> Position:
         """Where the merge of this batch must start, which may be after its end."""

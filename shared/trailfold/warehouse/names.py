@@ -33,6 +33,10 @@ def stage_prefix(target: str) -> str:
     return f"{TABLES}{object_name(target)}/stage/"
 
 
+def landmarks_prefix(target: str) -> str:
+    return f"{TABLES}{object_name(target)}/landmarks/"
+
+
 def pending_prefix(target: str) -> str:
     """An empty object here says that the stage file of the same name awaits a merge."""
     return f"{PENDING}{object_name(target)}/"

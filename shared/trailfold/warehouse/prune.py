@@ -7,8 +7,9 @@ from trailfold.changes.position import EVERYWHERE, Position, is_made_up, just_ab
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.external_stage import ExternalStage
+from trailfold.warehouse.landmarks import keep_landmarks
 from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import ledger_object, schema_object, stage_prefix
+from trailfold.warehouse.names import ledger_object, schema_object, stage_prefix, target_name
 from trailfold.warehouse.pending import pending_notes
 from trailfold.warehouse.schema import Schema
 from trailfold.warehouse.stage_file import StageFile, listed_stage
@@ -39,23 +40,34 @@ def prune_stage(
     limit = min([EVERYWHERE, *needed, *(a.start for a in attempts.values() if a.start)])
     old = [file for file in files if file.last < limit]
 
+    closed_to = SharedRecord(state, schema_object(target), Schema).read().kept.open_from
+    keep_landmarks(state, target, (file.last for file in old if file.last >= closed_to))
+
     def close(schema: Schema) -> tuple[str, list[StageFile]]:
         kept = schema.kept
         doomed = [file for file in old if file.last < kept.open_from]
         loads = [file for file in doomed if file.truncated and is_made_up(file.truncated)]
         kept.loaded_to = max([kept.loaded_to, *(just_above(file.last) for file in loads)])
+        exported = (just_above(file.last) for file in doomed if is_made_up(file.last))
+        kept.exported_to = max([kept.exported_to, *exported])
         kept.whole_from = max([kept.whole_from, *(just_above(file.last) for file in doomed)])
         kept.open_from = max([kept.whole_from, *(just_above(file.last) for file in old)])
         return schema.table, doomed
 
     table, doomed = SharedRecord(state, schema_object(target), Schema).update(close)
-    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        for done in range(0, len(doomed), _FILES_AT_ONCE):
-            if done and must_stop():
-                return done
-            names = [file.name for file in doomed[done : done + _FILES_AT_ONCE]]
-            # The copies first, since nothing else tells of them.
-            if external:
-                list(pool.map(external.bucket(table).delete, external.copies(table, names)))
-            list(pool.map(state.delete, (stage_prefix(target) + name for name in names)))
+    for done in range(0, len(doomed), _FILES_AT_ONCE):
+        if done and must_stop():
+            return done
+        delete_stage_files(state, external, table, doomed[done : done + _FILES_AT_ONCE])
     return len(doomed)
+
+
+def delete_stage_files(
+    state: Storage, external: ExternalStage | None, table: str, files: list[StageFile]
+) -> None:
+    names, prefix = [file.name for file in files], stage_prefix(target_name(table))
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        # The copies first, since nothing else tells of them.
+        if external and names:
+            list(pool.map(external.bucket(table).delete, external.copies(table, names)))
+        list(pool.map(state.delete, (prefix + name for name in names)))

@@ -17,6 +17,9 @@ from trailfold.errors import TableError, require_format
 from trailfold.storage.base import Entry, Storage
 from trailfold.warehouse.names import stage_prefix
 
+LIFTED = "lifted"
+"""Starts the digest of a repair that had to be staged later than its values belong."""
+
 _FORMAT = 1
 # Avro's default is random, which would give the same content another name each time.
 _SYNC_MARKER = sha256(b"trailfold stage").digest()[:16]

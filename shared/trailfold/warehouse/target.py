@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 
-from trailfold.changes.batch import Batch
+from trailfold.changes.batch import Batch, Delivery
 from trailfold.changes.dead_letter import WAREHOUSE, DeadLetter
 from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
@@ -14,7 +14,7 @@ from trailfold.warehouse.external_stage import ExternalStage
 from trailfold.warehouse.names import pending_prefix, schema_object, stage_prefix, target_name
 from trailfold.warehouse.pending import encode_pending
 from trailfold.warehouse.schema import Admitted, Column, Schema
-from trailfold.warehouse.stage_file import StageFile, encode_stage
+from trailfold.warehouse.stage_file import LIFTED, StageFile, encode_stage
 
 logger = logging.getLogger("trailfold")
 
@@ -32,12 +32,16 @@ class StageTarget:
         target = target_name(batch.table)
         # The schema makes room first, so that a merge can never meet a value that it would round.
         schema = SharedRecord(self._state, schema_object(target), Schema)
-        first, columns = schema.update(lambda now: (_start(batch, now), self._admit(batch, now)))
+        first, kept, columns = schema.update(
+            lambda now: (_start(batch, now), now.kept, self._admit(batch, now))
+        )
         if first > batch.span[1]:
             return []
 
         states, letters = self._without_misfits(batch, columns)
         data, digest = encode_stage(len(columns), _records(states, columns))
+        if batch.delivery is Delivery.REPAIR and first == kept.open_from:
+            digest = LIFTED + digest
         name = StageFile(first, batch.span[1], batch.truncated, digest).name
         self._state.write(stage_prefix(target) + name, data)
         self._hand_over(batch.table, name, data)

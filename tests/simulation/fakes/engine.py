@@ -4,6 +4,7 @@ from threading import Lock
 
 from trailfold.changes.values import as_text
 from trailfold.warehouse.engines.base import SparkEngine
+from trailfold.warehouse.engines.failures import reading
 from trailfold.warehouse.plan import Load
 from trailfold.warehouse.sql.spark import SparkDialect
 
@@ -32,7 +33,8 @@ class SqliteEngine(SparkEngine):
             rows = self._database.rows(self.dialect.table(table).replace("`.`", "."))
             return [[None if v is None else as_text(v) for v in row.values()] for row in rows]
 
-        return iter(self._send("SELECT", 0, read))
+        with reading():
+            return iter(self._send("SELECT", self.lease_end(0), read))
 
     def take(self, step, until):
         def load():

@@ -6,7 +6,7 @@ from trailfold.changes.dead_letter import WAREHOUSE
 from trailfold.cli import operator_options, options
 from trailfold.cli.operator_options import chosen_targets, position_from
 from trailfold.cli.options import chunks_from, settings_from
-from trailfold.cli.output import Exit, counted, outcome_of
+from trailfold.cli.output import Exit, complain, counted, outcome_of
 from trailfold.cli.progress import reading_progress
 
 
@@ -20,19 +20,20 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
-    from trailfold.operating.export import Export, export_files
     from trailfold.operating.load import load
     from trailfold.pipeline.apply import Applier
 
     settings = settings_from(arguments)
     applier = Applier(settings)
     targets = chosen_targets(arguments, applier.receipts.targets)
-    files = export_files(chunks_from(arguments.paths, settings))
+    files = chunks_from(arguments.paths, settings)
     as_of = position_from(arguments.position, settings)
     with reading_progress("load", files) as on_read:
-        export = Export(arguments.table, files, arguments.null, on_read)
+        export = operator_options.export_from(arguments, arguments.table, files, on_read)
         report = load(applier, export, as_of, targets)
-    if not report.written.failures:
+    if report.written.failures:
+        complain("the load is unfinished, and nothing else will finish it. Run it again.")
+    else:
         print(f"Loaded {counted(report.rows, 'row')} into {report.table}.")
         if WAREHOUSE in targets:
             print("Run `trailfold merge` to bring the warehouse up to date.")

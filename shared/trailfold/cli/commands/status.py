@@ -10,6 +10,7 @@ from trailfold.cli import options
 from trailfold.cli.operator_options import add_choice, chosen_tables, existing_settings_from
 from trailfold.cli.output import Exit, print_table, printable
 from trailfold.config.patterns import matches_table
+from trailfold.errors import SettingsError
 
 if TYPE_CHECKING:
     from trailfold.operating.status import Line, Status
@@ -38,17 +39,21 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
+    from trailfold.operating.backlog import UNKNOWN_TABLE
     from trailfold.operating.status import read_status
     from trailfold.pipeline.apply import Applier
 
     settings = existing_settings_from(arguments)
     status = read_status(Applier(settings), arguments.paths)
     tables = chosen_tables(arguments, settings)
+    for table in tables if arguments.table else ():
+        if not any(matches_table(table, line.table) for line in status.lines):
+            raise SettingsError(f"no table {table} has had a change", "Check its name")
     status.lines = [
         line
         for line in status.lines
         if arguments.target in (None, line.target)
-        and any(matches_table(table, line.table) for table in tables)
+        and (line.table == UNKNOWN_TABLE or any(matches_table(t, line.table) for t in tables))
     ]
     for line in status.lines:
         line.judge(arguments.max_lag)
@@ -68,7 +73,9 @@ def _print(status: "Status") -> None:
         for reason in line.held:
             print(printable(f"{line.table}, {line.target}: {reason}"))
     if not status.lines:
-        print(*(f"{pause}." for pause in status.pauses), "No change has been applied.", sep="\n")
+        print(
+            *(f"{pause}." for pause in status.pauses), "No change has been counted yet.", sep="\n"
+        )
     if not status.has_looked_for_chunks:
         print("No chunks were looked for. Give their PATH, or set `sweep.paths`.")
 

@@ -79,7 +79,6 @@ def run(arguments: Namespace) -> Exit:
 
 
 def _fold(arguments: Namespace, applier: "Applier", spill: "Spill") -> "list[Folded]":
-    from trailfold.operating.export import Export, export_files
     from trailfold.operating.verify.sources import from_chunks, from_export
     from trailfold.pipeline.stats import read_stats
 
@@ -98,7 +97,7 @@ def _fold(arguments: Namespace, applier: "Applier", spill: "Spill") -> "list[Fol
                 "a repair from an export could undo changes that followed it",
                 "Say with --position when it was taken",
             )
-        export = Export(arguments.export, export_files(files), arguments.null, on_read)
+        export = operator_options.export_from(arguments, arguments.export, files, on_read)
         as_of = arguments.position and position_from(arguments.position, settings)
         return [from_export(applier, export, as_of, stats, spill, is_for_repair=arguments.repair)]
 

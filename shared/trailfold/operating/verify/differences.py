@@ -35,6 +35,8 @@ class Difference(NamedTuple):
     key: str
     columns: tuple[str, ...] = ()
     repair: Write | None = None
+    may_be_stale: bool = False
+    """The target has lost all trace of the row, so a change that was not given may be undone."""
 
 
 def written_at(state: RowState, column: str) -> Position:

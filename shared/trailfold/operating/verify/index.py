@@ -27,6 +27,7 @@ class IndexCheck:
         self._rows = rows = find_rows(client, folded.table.name)
         self._fields = {column: field_name(column) for column in folded.columns}
         self._is_inherited = bool(rows and not (rows.index.lineage or rows.mark.began_empty))
+        self._lacking = max(folded.history.lacking(folded.truncated), default=NOWHERE)
         self.compared = 0
         self.notes = [] if rows else ["the index does not exist"]
 
@@ -92,7 +93,10 @@ class IndexCheck:
         state = row.state if row.state.values else RowState.deleted(row.state.floor or LOWEST)
         repair = Write("", key, state, {}, RowState(NOWHERE, cells, stored.base, stored.positions))
         shown = tuple(wrong or fields) if wanted.values and stored.values else ()
-        return Difference(verdict_on(wanted, bool(stored.values), wrong), key, shown, repair)
+        is_traced = bool(stored.values) and stored.newest() != BEFORE_TRAILFOLD
+        may_be_stale = bool(wanted.values) and not is_traced and self._lacking > wanted.oldest()
+        verdict = verdict_on(wanted, bool(stored.values), wrong)
+        return Difference(verdict, key, shown, repair, may_be_stale)
 
     def _is_from_elsewhere(self, wanted: RowState, stored: RowState, field: str) -> bool:
         if (at := written_at(stored, field)) <= written_at(wanted, field):

@@ -36,6 +36,7 @@ class Outcome:
     found: Counter[Verdict] = field(default_factory=Counter)
     """After any repair."""
     repaired: int = 0
+    may_be_stale: int = 0
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -106,7 +107,7 @@ class Verification:
         def differences() -> Iterator[Difference]:
             check = checker(folded)
             yield from check.differences(self._observer.on_rows)
-            outcome.compared, outcome.notes = check.compared, check.notes
+            outcome.compared, outcome.notes = check.compared, [*folded.notes, *check.notes]
 
         def repair(faulty: Lot[Write | None]) -> list[str]:
             rows = (write._replace(origin="verify --repair") for _, write in faulty if write)
@@ -130,9 +131,16 @@ class Verification:
         if self._repairs and faulty.size:
             before = outcome.found.total() - outcome.found[Verdict.UNDECIDED]
             outcome.errors += repair(faulty)
+            stale = outcome.may_be_stale
             self._count(outcome, differences(), lambda *_: None)
             left = outcome.found.total() - outcome.found[Verdict.UNDECIDED]
             outcome.repaired = max(before - left, 0)
+            if stale:
+                outcome.found[Verdict.UNDECIDED] += stale
+                outcome.notes.append(
+                    f"{stale:,} row(s) were put back as given, without any other change that they "
+                    "had. Run `trailfold replay` on the chunks that were not given"
+                )
 
     def _count(
         self,
@@ -150,6 +158,7 @@ class Verification:
                     difference = difference._replace(verdict=Verdict.DEAD_LETTER)
                 elif self._repairs:
                     faulty.add([(difference.key, difference.repair)])
+                    outcome.may_be_stale += difference.may_be_stale
             outcome.found[difference.verdict] += 1
             on_difference(outcome, difference)
         return faulty

@@ -10,12 +10,12 @@ from trailfold.errors import SettingsError
 from trailfold.operating.export import Export, ExportReader
 from trailfold.operating.folded import Folded, fold_chunks
 from trailfold.operating.history import History
+from trailfold.operating.key_spelling import require_known_spelling
 from trailfold.operating.known import known_table
 from trailfold.operating.spill import Spill
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.stats import Totals
-from trailfold.pipeline.trail_reset import ResetGuard
 
 
 def from_chunks(
@@ -31,11 +31,13 @@ def from_chunks(
             return None
         return Folded(table, spill, History(stats.get(table.name)))
 
-    tables = fold_chunks(chunks, applier.settings, ResetGuard(applier.state), begin, on_read)
-    if not tables:
-        raise SettingsError(
-            "the chunks hold no change to a table that is chosen", "Check the paths and --table"
-        )
+    tables = fold_chunks(chunks, applier, begin, on_read)
+    for pattern in wanted:
+        if not any(matches_table(pattern, folded.table.name) for folded in tables):
+            which = "any table that is selected" if pattern == "*" else pattern
+            raise SettingsError(
+                f"the chunks hold no change to {which}", "Check the paths and names"
+            )
     return tables
 
 
@@ -54,5 +56,8 @@ def from_export(
     position = snapshot_position(as_of or HIGHEST, time.time())
     folded = reader.fold(position, spill, History(stats.get(known.table)))
     if is_for_repair:
-        reader.require_all_columns(folded)
+        reader.require_whole_table(folded)
+        require_known_spelling(applier.settings, applier.state, folded)
+    elif lacking := reader.lacking_columns(folded):
+        folded.notes.append(f"the export lacks {', '.join(lacking)}, which was not compared")
     return folded

@@ -9,11 +9,13 @@ from trailfold.changes.position import (
     LOWEST,
     NOWHERE,
     Position,
+    position_text,
     values_over,
 )
 from trailfold.changes.state import RowState
 from trailfold.changes.values import Image, MisfitError
 from trailfold.config.settings import Settings
+from trailfold.errors import TableError
 from trailfold.operating.folded import Folded, Row
 from trailfold.operating.known import read_schema
 from trailfold.operating.spill import Lot, Spill, side_by_side
@@ -31,6 +33,7 @@ from trailfold.warehouse.engines.base import Engine
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import ledger_object, target_name
 from trailfold.warehouse.pending import pending_notes
+from trailfold.warehouse.plan import Seal
 from trailfold.warehouse.reading import read_table
 from trailfold.warehouse.readings import key_reading, reading_of
 from trailfold.warehouse.reshape import real_names
@@ -52,6 +55,13 @@ class TableCheck:
         schema.key = schema.key or folded.table.key
         schema.add_columns(folded.columns)
         self._table = read_table(engine, name)
+        self._ledger = SharedRecord(state, ledger_object(target_name(name)), Ledger).read()
+        if (
+            self._table
+            and self._table.seal
+            and Seal.parse(self._table.seal).ledger != self._ledger.id
+        ):
+            raise TableError("the table is merged from another state bucket", "Give that --state")
         types = self._table.types if self._table else {}
         names = real_names(engine.dialect, schema, types)
         zone = "" if settings.time_zone == "UTC" else settings.time_zone
@@ -156,10 +166,16 @@ class TableCheck:
     def _blind_below(self, stage: StagedRows) -> Position:
         """Below this, something may have written a column and left no trace in the stage."""
         folded, kept = self._folded, stage.schema.kept
-        if kept.whole_from and not folded.history.is_whole(folded.truncated):
+        if kept.whole_from > folded.truncated and (
+            folded.is_export or kept.exported_to > folded.truncated or folded.count_other_chunks()
+        ):
+            self.notes.append(
+                f"the stage is pruned up to {position_text(kept.whole_from)}, and not all that it "
+                "held is known to be among what was given, so older differences are undecided. "
+                "A newer export decides them"
+            )
             return kept.whole_from
-        ledger = SharedRecord(self._state, ledger_object(target_name(folded.table.name)), Ledger)
-        return NOWHERE if self._table is None or ledger.read().created_here else LOWEST
+        return NOWHERE if self._table is None or self._ledger.created_here else LOWEST
 
     def _repair(
         self, id_: str, row: Row, found: Image | None, wrong: list[str], open_from: Position

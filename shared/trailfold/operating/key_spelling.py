@@ -1,0 +1,65 @@
+"""Refuses an export whose keys the changes would miss, since they spell them otherwise."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from trailfold.changes.keys import key_reader
+from trailfold.changes.position import NOWHERE
+from trailfold.changes.values import MisfitError
+from trailfold.config.settings import Settings
+from trailfold.errors import TableError
+from trailfold.operating.folded import Folded
+from trailfold.operating.known import find_rows
+from trailfold.search.client import Client
+from trailfold.search.pages import EVERYTHING, Pager, refresh
+from trailfold.storage.base import Storage
+
+_SAMPLE = 1000
+_INCIDENTAL = re.compile(r" 00:00:00|\s|(?<![^_])0+(?=\d)|(?<=:\d\d)(?:Z|[+-][\d:]+)")
+
+
+def require_known_spelling(settings: Settings, state: Storage, folded: Folded) -> None:
+    sample = set(islice(_keys_in_a_target(settings, state, folded), _SAMPLE))
+    by_rough_form = {form: key for key in sample for form in _rough_forms(key)}
+    exact, rough = set[str](), set[str]()
+    for key in folded.lot.each_key() if sample else ():
+        if key in sample:
+            exact.add(key)
+        elif alike := by_rough_form.get(_rough(key)):
+            rough.add(alike)
+    if len(rough - exact) > len(exact):
+        raise TableError(
+            f"the export spells the key of {folded.table.name} ({', '.join(folded.table.key)}) "
+            "otherwise than the chunks do: in its time of day, zone, padding, letter case or hex",
+            "Export it as `trailfold inspect` shows it, or later changes would add second rows",
+        )
+
+
+def _keys_in_a_target(settings: Settings, state: Storage, folded: Folded) -> Iterator[str]:
+    if settings.opensearch.url:
+        client = Client(settings.opensearch)
+        if (rows := find_rows(client, folded.table.name)) and rows.mark.key:
+            refresh(client, path := rows.index.path)
+            yield from (h["_id"] for h in Pager(client).hits(path, EVERYTHING, {"_source": False}))
+            return
+    if settings.warehouse.wants_stage():
+        from trailfold.warehouse.staged_rows import StagedRows
+
+        key_of = key_reader(folded.table)
+        for image, _ in StagedRows(state, folded.table.name, NOWHERE):
+            with suppress(KeyError, MisfitError):
+                yield key_of(image)
+
+
+def _rough(key: str) -> str:
+    return _INCIDENTAL.sub("", key).lower()
+
+
+def _rough_forms(key: str) -> Iterator[str]:
+    yield _rough(key)
+    # GoldenGate writes RAW in base64, and most tools export it in hex.
+    with suppress(ValueError):
+        yield _rough(b64decode(key, validate=True).hex())
