@@ -151,7 +151,7 @@ def test_a_mapping_that_the_index_cannot_take_is_refused_until_the_index_is_dele
     view.declare(ITEMS + 'mappings.properties.CODE.type = "keyword"')
     [error] = search.try_apply().errors()
     assert "CODE" in error
-    assert "delete the index, which is then filled again" in error
+    assert f"run `trailfold rebuild {view.name}`" in error
     search.request("DELETE", f"/{view.name}")
     search.apply()
     assert view.found({"term": {"CODE": "a b"}}) == ["1"]

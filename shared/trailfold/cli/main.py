@@ -29,6 +29,7 @@ _COMMANDS = (
     "prune",
     "doctor",
     "takeover",
+    "rebuild",
     "import",
     "install-runner",
     "drop-stage-tables",

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
-from itertools import islice
 from math import isinf
 
 from trailfold.changes.batch import Batch
@@ -21,12 +20,12 @@ from trailfold.pipeline.state import open_state
 from trailfold.search.client import Client
 from trailfold.search.pages import Pager, refresh
 from trailfold.search.target import SearchTarget
-from trailfold.search.views.catch_up import CatchUp
+from trailfold.search.views.catch_up import CatchUp, SwappedError
 from trailfold.search.views.letters import Letters
 from trailfold.search.views.notes import Kind, Lease, Listed, Note, Notes, split
 from trailfold.search.views.record import ViewRecord
 from trailfold.search.views.repair import put_in_doubt
-from trailfold.search.views.resolve import PIECE_DOCUMENTS
+from trailfold.search.views.resolve import in_pieces
 from trailfold.search.views.shape import View, declared_views
 from trailfold.search.views.watch import TableWatch
 from trailfold.storage.base import Storage
@@ -71,8 +70,7 @@ def repair_views(settings: Settings, ids_by_view: Mapping[str, Iterable[str]]) -
     views, notes = Views(settings, client, open_state(settings)), command_notes(client)
     by_name = {view.name: view for view in views.views}
     for name, ids in ids_by_view.items():
-        waiting = iter(ids)
-        while piece := list(islice(waiting, PIECE_DOCUMENTS)):
+        for piece in in_pieces(ids):
             put_in_doubt(client, by_name[name], notes, views.pager, piece)
     return views.see_to_all()
 
@@ -113,10 +111,7 @@ class ViewRun:
         except TrailfoldError as error:
             self._report.view_errors.append(f"the views: {error}")
             return
-        owed = {
-            view: [e for e in listed if e.note.view == view.name and (e.is_free or not is_errand)]
-            for view in views
-        }
+        owed = {view: _owed(view, listed, is_errand) for view in views}
         # One view's backlog must not keep the others waiting.
         is_first = is_errand
         for view in sorted(views, key=lambda view: len(owed[view])):
@@ -154,12 +149,20 @@ class ViewRun:
             finished.append(documents)
             on_progress(len(finished), len(finished) + waiting)
 
-        must_stop = self._deadline.is_near
-        job = CatchUp(views.client, view, self._notes, letters, views.pager, must_stop, on_piece)
-        turn = self._turn(job.record) if is_errand else nullcontext(True)
+        def work_off(listed: list[Listed]) -> bool:
+            job = CatchUp(views.client, view, notes, letters, views.pager, must_stop, on_piece)
+            try:
+                return job.run(listed, sees_to_all=sees_to_all)
+            except SwappedError:
+                listed = notes.listed([view.name], only_own=not sees_to_all)
+            return work_off(_owed(view, listed, is_errand))
+
+        notes, must_stop = self._notes, self._deadline.is_near
+        sees_to_all = self._is_command or is_errand
+        record = ViewRecord(views.client, view.name, notes)
         try:
-            with turn as may_work:
-                if may_work and not job.run(owed, sees_to_all=self._is_command or is_errand):
+            with self._turn(record) if is_errand else nullcontext(True) as may_work:
+                if may_work and not work_off(owed):
                     report.views_left = True
         finally:
             report.documents += sum(finished)
@@ -187,6 +190,10 @@ class ViewRun:
         Its failure can be ignored for the same reason. A command has more rounds to come."""
         if noted >= _WORTH_A_REFRESH and not self._is_command:
             self._ahead.submit(refresh, self._views.client, index)
+
+
+def _owed(view: View, listed: list[Listed], is_errand: bool) -> list[Listed]:
+    return [e for e in listed if e.note.view == view.name and (e.is_free or not is_errand)]
 
 
 def _tag(chunk: Chunk) -> str:

@@ -63,6 +63,11 @@ def choose_field(
     return _LONG if all(number == int(number) for number in numbers) else _ANY_NUMBER
 
 
+def is_own_choice(field: Field) -> bool:
+    """Whether it is one of trailfold's usual mappings, which holds no wish of the user's."""
+    return field in _BY_KIND.values() or field.get("meta") == _OURS["meta"]
+
+
 def searchable(field: Field) -> Field:
     """No query finds a binary field, and a RAW key is a common thing to join on."""
     return _KEYWORD if field["type"] == "binary" else field

@@ -1,8 +1,10 @@
 """Finds the index behind a name, and creates it on first use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import msgspec
 
@@ -18,6 +20,10 @@ class Index(NamedTuple):
     """The concrete index, ready for a URL. Through an alias, a sequence number read in one index
     could match in another after a swap."""
     mapping: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return unquote(self.path)
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -42,6 +48,17 @@ class _Description(msgspec.Struct):
     mappings: dict[str, Any]
 
 
+@contextmanager
+def explained(cause: str, remedy: str) -> Iterator[None]:
+    """Around requests that hold no row for the server's reason to quote."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.failure.is_denial:
+            raise
+        raise TableError(f"{cause}: {error.failure.reason}", remedy) from None
+
+
 def read_index(client: Client, path: str) -> Index:
     found = client.request("GET", f"/{path}/_mapping")
     try:
@@ -63,6 +80,17 @@ def find_index(client: Client, path: str) -> Index | None:
     return None
 
 
+def find_concrete(client: Client, name: str) -> Index | None:
+    """None if the name is free, or an alias."""
+    index = find_index(client, quote(name, safe=""))
+    return index if index and index.name == name else None
+
+
+def is_replaced(client: Client, index: Index) -> bool:
+    """Whether its name has become an alias of another index."""
+    return (find_index(client, index.path) or index).path != index.path
+
+
 def open_index(client: Client, name: str, definition: dict[str, Any]) -> Index:
     """The index or alias called `name`. The user's templates apply if it has to be created."""
     path = quote(name, safe="")
@@ -74,6 +102,10 @@ def open_index(client: Client, name: str, definition: dict[str, Any]) -> Index:
             client.request("PUT", f"/{path}", definition)
             return read_index(client, path)
         except RefusedError as error:
+            if error.failure.kind == "validation_exception":
+                # As at the cluster's limit on shards. The request holds no row to be quoted.
+                cause = f"the index {name} cannot be created: {error.failure.reason}"
+                raise TableError(cause.rstrip(";"), "Correct that, or raise the limit") from None
             if error.failure.kind != "resource_already_exists_exception":
                 raise
             # Another worker made it, and it may not be published yet.

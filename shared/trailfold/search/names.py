@@ -1,6 +1,8 @@
 """Index and field names: the source's own, wherever OpenSearch allows them."""
 
 import re
+import time
+from uuid import uuid4
 
 from trailfold.errors import TableError
 
@@ -14,6 +16,8 @@ _RESERVED_FIELD = re.compile(
 # A dot would make an object of what precedes it. A percent sign is escaped only where it would
 # read as one of these escapes, which keeps distinct columns distinct.
 _NEEDS_ESCAPE = re.compile(r"\.|%(?=2E|25|5F|20)|^ (?= *$)")
+_ESCAPE = re.compile("%(2E|25|5F|20)")
+_GENERATION = re.compile(r"\.\d{8}-\d{6}-[0-9a-f]{6}$")
 
 
 def index_name(table: str) -> str:
@@ -34,6 +38,24 @@ def as_index_name(text: str) -> str:
 
 def is_index_name(name: str) -> bool:
     return 0 < len(name.encode()) <= _MAX_INDEX_BYTES and as_index_name(name) == name
+
+
+def new_generation() -> str:
+    """What a rebuild appends to an index's name. No table gives a name with a dot."""
+    return f".{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid4().hex[:6]}"
+
+
+def stem(name: str) -> str:
+    """What an index was called before any rebuild. That stays an alias of the one in use."""
+    return _GENERATION.sub("", name)
+
+
+def generation_of(name: str) -> str:
+    return name.removeprefix(stem(name))
+
+
+def column_name(field: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), field)
 
 
 def field_name(column: str) -> str:

@@ -19,6 +19,7 @@ class FittedRows:
         batch: Batch,
         index_for: Callable[[Mapping[str, Column]], Index],
         joined: Container[str] = (),
+        name_of: Callable[[str], str] = field_name,
     ) -> None:
         """`joined` holds the fields that views find rows by."""
         self._batch = batch
@@ -27,7 +28,7 @@ class FittedRows:
         self.misfits: defaultdict[str, dict[str, str]] = defaultdict(dict)
         """By key and column, why a value cannot be stored."""
 
-        names = {column: field_name(column) for column in batch.columns}
+        names = {column: name_of(column) for column in batch.columns}
         images = [state.values for state in batch.rows.values()]
         columns = {
             name: Column(
@@ -56,7 +57,7 @@ class FittedRows:
             except MisfitError as misfit:
                 self.misfits[key][column] = (
                     f"the value of {column} {misfit}, and its field is {field['type']}. "
-                    "Correct the value, or declare the column's type and fill a new index"
+                    "Correct the value, or declare the column's type and run `trailfold rebuild`"
                 )
                 continue
             if fitted is not value:

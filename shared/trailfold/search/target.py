@@ -6,60 +6,36 @@
 
 Of a writer and a deleter that run side by side, at least one sees the other: the deleter reads
 the document after recording, and the writer reads the record after writing.
+
+While `trailfold rebuild` fills another index, the mark names it, and each batch goes to both. A
+batch during which that changes is written again.
 """
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import suppress
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 from uuid import uuid4
 
 from trailfold.changes.batch import Batch, Delivery
 from trailfold.changes.dead_letter import DeadLetter
-from trailfold.changes.position import NOWHERE, Position
+from trailfold.changes.position import Position
 from trailfold.changes.state import RowState
-from trailfold.changes.values import Image
-from trailfold.errors import START_AFRESH, TableError
-from trailfold.search.client import Client, Failure, RefusedError
-from trailfold.search.documents import decode_row, encode_row
-from trailfold.search.index import Index, open_index
+from trailfold.errors import START_AFRESH, TableError, TrailfoldError
+from trailfold.search.client import Client
+from trailfold.search.index import find_concrete, is_replaced, open_index
 from trailfold.search.mappings import TRAIL_MAPPING, map_columns
-from trailfold.search.names import TRAIL_FIELD, field_name, index_name
+from trailfold.search.names import TRAIL_FIELD, index_name
+from trailfold.search.row_writer import RowWriter, Watch
 from trailfold.search.rows import FittedRows
 from trailfold.search.scan import ids_reaching_below
-from trailfold.search.swap import DELETE, swap
 from trailfold.search.takeover import take_over
 from trailfold.search.tombstones import Mark, Tombstones
 
 _SLICE_ROWS = 2000
 
 V = TypeVar("V")
-
-
-class Watch(Protocol):
-    """The views that hold one table's rows."""
-
-    views: dict[str, str]
-    """The digest of each."""
-    joined: set[str]
-    """The batch's fields that they find rows by."""
-
-    def noting(self, index: Index) -> AbstractContextManager["Noting"]:
-        """For the length of one swap."""
-
-    def finish(self, index: Index) -> None:
-        """After the batch's last write."""
-
-
-class Noting(Protocol):
-    def see(self, key: str, before: Image, after: Image) -> None:
-        """Of a write that is about to be sent. A row that does not exist has no values."""
-
-    def see_repeat(self) -> None: ...
-
-    def record(self) -> None:
-        """On return, the documents that these writes affect are durably known."""
 
 
 class SearchTarget:
@@ -75,7 +51,14 @@ class SearchTarget:
 
     def write(self, batch: Batch) -> list[DeadLetter]:
         with ThreadPoolExecutor(self.client.connections) as pool:
-            return _BatchWriter(self.client, pool, batch, self._watch_for(batch)).write()
+            while True:
+                writer = _BatchWriter(self.client, pool, batch, self._watch_for(batch))
+                try:
+                    if (letters := writer.write()) is not None:
+                        return letters
+                except TableError:
+                    if not writer.has_lost_an_index():
+                        raise
 
 
 class _BatchWriter:
@@ -87,7 +70,6 @@ class _BatchWriter:
         self._batch = batch
         self._watch = watch
         self._views = watch.views if watch else {}
-        self._letters: dict[str, DeadLetter] = {}
 
         # The lineage ties tombstones to this life of the index. Someone who deletes the index to
         # start afresh must not have new rows removed by old deletes.
@@ -103,42 +85,89 @@ class _BatchWriter:
                 "Rename the view, or give the table another name with its `target` setting",
             )
         self._tombstones = Tombstones(client, name, self._index.lineage)
+        self._live = RowWriter(client, self._index, watch, batch.wrong)
+        self._writers = [self._live]
 
-    def write(self) -> list[DeadLetter]:
+    def write(self) -> list[DeadLetter] | None:
+        """None if a rebuild has begun or ended meanwhile."""
         batch = self._batch
-        before = self._tombstones.update_mark(self._claim)
+        before = claimed = self._tombstones.update_mark(self._claim)
+        if before.rebuilt not in ("", self._index.name) and self.has_lost_an_index():
+            return None
+        self._include(before.successor)
         joined = self._watch.joined if self._watch else ()
-        rows = FittedRows(batch, partial(map_columns, self._client, self._index), joined)
+        fitted = {
+            writer: FittedRows(batch, partial(map_columns, self._client, writer.index), joined)
+            for writer in self._writers
+        }
         known_tombstones = before.newest
         if batch.deletes or batch.truncated:
             before, known_tombstones = self._record_removals()
+        # Or the scan would be noted as done, though it had left out an index.
+        if before.indexes() != claimed.indexes():
+            return None
         # A restored index can be older than the scan that its mark tells of.
         is_swept = before.swept >= before.truncated and batch.delivery is not Delivery.REPLAY
         if batch.truncated and not is_swept:
             self._sweep(before.truncated)
 
-        def write_slice(states: dict[str, RowState]) -> None:
-            # A late chunk looks first, or a deleted row would flicker back.
-            for key, floor in self._floors(states, known_tombstones, before.truncated).items():
-                states[key] = states[key].above(floor)
-            self._write_rows(states, rows.misfits)
-
-        self._in_slices(write_slice, rows.states)
+        for writer, rows in fitted.items():
+            self._write_rows(writer, rows, known_tombstones, before.truncated)
 
         after = self._tombstones.read_mark()
         if after.revision != before.revision:
-            self._in_slices(
-                lambda states: self._raise_floors(
-                    self._floors(states, after.newest, after.truncated)
-                ),
-                rows.states,
-            )
+            for writer, rows in fitted.items():
+                self._in_slices(partial(self._check, writer, after), rows.states)
             after = self._tombstones.read_mark()
         if after.views.items() - self._views.items():
             self._tombstones.update_mark(self._drop_untold_views)
         if self._watch:
             self._watch.finish(self._index)
-        return list(self._letters.values())
+        return self._letters() if after.indexes() == before.indexes() else None
+
+    def has_lost_an_index(self) -> bool:
+        """To a rebuild, which leaves an alias in the place of each index that it removes."""
+        with suppress(TrailfoldError):
+            return any(is_replaced(self._client, writer.index) for writer in self._writers)
+        return False
+
+    def _include(self, successor: str) -> None:
+        is_other = successor not in ("", self._index.name)
+        if is_other and (index := find_concrete(self._client, successor)):
+            # It comes first, so that it never lacks what readers have seen in the other.
+            self._writers.insert(0, RowWriter(self._client, index, self._watch, self._batch.wrong))
+
+    def _write_rows(
+        self, writer: RowWriter, rows: FittedRows, known_tombstones: Position, truncated: Position
+    ) -> None:
+        def write_slice(states: dict[str, RowState]) -> None:
+            # A late chunk looks first, or a deleted row would flicker back.
+            for key, floor in self._floors(states, known_tombstones, truncated).items():
+                states[key] = states[key].above(floor)
+            writer.write(states, rows.misfits)
+
+        self._in_slices(write_slice, rows.states)
+
+    def _check(self, writer: RowWriter, mark: Mark, states: dict[str, RowState]) -> None:
+        writer.raise_floors(self._floors(states, mark.newest, mark.truncated))
+
+    def _letters(self) -> list[DeadLetter]:
+        """A row that only the new index refuses stops the rebuild, unless it is too late."""
+        set_aside, first = self._live.set_aside, self._writers[0]
+        if misfits := first.set_aside.keys() - set_aside.keys():
+
+            def object_to(mark: Mark) -> None:
+                if mark.successor == first.index.name and not mark.is_swapping:
+                    mark.misfit = first.set_aside[min(misfits)].blamed or "a column"
+
+            mark = self._tombstones.update_mark(object_to)
+            if first.index.name == (mark.successor if mark.is_swapping else mark.rebuilt):
+                set_aside = first.set_aside | set_aside
+        batch = self._batch
+        return [
+            batch.dead_letter(SearchTarget.name, key, batch.rows[key], reason, column)
+            for key, (reason, column, _) in set_aside.items()
+        ]
 
     def _drop_untold_views(self, mark: Mark) -> None:
         """A view that these settings lack, or declare otherwise, must then be filled again."""
@@ -176,8 +205,9 @@ class _BatchWriter:
         return self._tombstones.update_mark(announce), preceding[-1]
 
     def _sweep(self, truncated: Position) -> None:
-        for ids in ids_reaching_below(self._client, self._index.path, truncated):
-            self._in_slices(self._raise_floors, dict.fromkeys(ids, truncated))
+        for writer in self._writers:
+            for ids in ids_reaching_below(self._client, writer.index.path, truncated):
+                self._in_slices(writer.raise_floors, dict.fromkeys(ids, truncated))
 
         def checkpoint(mark: Mark) -> None:
             mark.swept = max(mark.swept, truncated)
@@ -187,100 +217,12 @@ class _BatchWriter:
     def _floors(
         self, states: Mapping[str, RowState], newest_tombstone: Position, truncated: Position
     ) -> dict[str, Position]:
-        """The recorded floors that remove something from these states."""
         if max(newest_tombstone, truncated) < self._batch.span[0]:
             return {}
-        oldest = {key: state.oldest() for key, state in states.items() if state.values}
-        found = self._tombstones.look_up(k for k, at in oldest.items() if at < newest_tombstone)
-        floors = ((key, max(found.get(key, NOWHERE), truncated)) for key in oldest)
-        return {key: floor for key, floor in floors if floor > oldest[key]}
-
-    def _write_rows(
-        self, states: Mapping[str, RowState], misfits: Mapping[str, Mapping[str, str]]
-    ) -> None:
-        def storable(key: str, stored: RowState | None) -> RowState:
-            state = states[key]
-            if key in misfits:
-                for column, reason in misfits[key].items():
-                    if _would_write(state, stored, field_name(column)):
-                        self._set_aside(key, reason, column)
-                        return RowState.deleted(state.floor)
-            return state
-
-        inserted = {k for k, s in states.items() if s.floor and s.values and k not in misfits}
-        rejected = self._join_in(list(states), storable, inserted, self._batch.wrong)
-        for key, failure in rejected.items():
-            # A delete has no values to hold back. It is sent again below, or fails the batch.
-            if states[key].values:
-                self._set_aside(key, _explain(failure))
-        # A rejected insert must not undo the delete before it.
-        self._raise_floors({key: states[key].floor for key in rejected if states[key].floor})
-
-    def _raise_floors(self, floors: Mapping[str, Position]) -> None:
-        rejected = self._join_in(list(floors), lambda key, _: RowState.deleted(floors[key]))
-        for failure in rejected.values():
-            raise RefusedError(f"a delete in {self._index.path}", failure)
-
-    def _join_in(
-        self,
-        keys: list[str],
-        state_for: Callable[[str, RowState | None], RowState],
-        likely_new: Container[str] = (),
-        wrong: Mapping[str, RowState] = {},
-    ) -> dict[str, Failure]:
-        with self._watch.noting(self._index) if self._watch else nullcontext() as noting:
-
-            def revise(key: str, source: dict[str, Any] | None) -> bytes | None:
-                stored = None if source is None else decode_row(source)
-                before = dict(stored.values) if stored and noting else {}
-                is_mended = stored is not None and key in wrong and stored.discard(wrong[key])
-                state = state_for(key, stored)
-                written = _joined(state, stored, is_mended)
-                if noting is None:
-                    return written
-                if written is None:
-                    noting.see_repeat()
-                # A repeated delete also mends a document that a late request has brought back.
-                if written is not None or stored is None:
-                    noting.see(key, before, (stored or state).values)
-                return written
-
-            record = noting.record if noting else lambda: None
-            path = self._index.path
-            return swap(self._client, path, keys, revise, likely_new, before_write=record)
-
-    def _set_aside(self, key: str, reason: str, column: str | None = None) -> None:
-        row = self._batch.rows[key]
-        self._letters[key] = self._batch.dead_letter(SearchTarget.name, key, row, reason, column)
+        return self._tombstones.floors(states, newest_tombstone, truncated)
 
     def _in_slices(self, work: Callable[[dict[str, V]], None], items: Mapping[str, V]) -> None:
         """While one slice waits for the server, another is joined and encoded."""
         pairs = list(items.items())
         starts = range(0, len(pairs), _SLICE_ROWS)
         list(self._pool.map(work, (dict(pairs[at : at + _SLICE_ROWS]) for at in starts)))
-
-
-def _joined(state: RowState, stored: RowState | None, is_changed: bool) -> bytes | None:
-    if stored is None:
-        return encode_row(state) if state.values else None
-    if not (stored.join(state) or is_changed):
-        return None
-    return encode_row(stored) if stored.values else DELETE
-
-
-def _would_write(state: RowState, stored: RowState | None, field: str) -> bool:
-    """A bad value that something newer has already replaced is no reason for a dead letter."""
-    if field not in state.values:
-        return False
-    if stored is None:
-        return True
-    return state.position(field) > (
-        stored.position(field) if field in stored.values else stored.floor
-    )
-
-
-def _explain(failure: Failure) -> str:
-    return (
-        f"OpenSearch rejected the row ({failure}): {failure.reason}. "
-        "Correct the value, the mapping or the limit, then apply the chunk again"
-    )

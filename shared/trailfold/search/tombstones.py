@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from trailfold.changes.position import NOWHERE, Position
+from trailfold.changes.state import RowState
 from trailfold.changes.values import encode_json
 from trailfold.errors import require_format
 from trailfold.search.client import Client
@@ -37,6 +38,17 @@ class Mark(msgspec.Struct):
     """The digest of each view that has been told of every write."""
     began_empty: bool = False
     """Known of an index that trailfold did not create. Otherwise it may have rows of its own."""
+    successor: str = ""
+    """The index that a rebuild fills. It is named for as long as it could yet be swapped in."""
+    misfit: str = ""
+    """A column of which a worker has met a value that only the successor refuses."""
+    is_swapping: bool = False
+    """From then on, such a value is a dead letter."""
+    rebuilt: str = ""
+    """The index that the last rebuild swapped in."""
+
+    def indexes(self) -> tuple[str, str]:
+        return self.rebuilt, self.successor
 
 
 def read_marks(client: Client, lineages: Mapping[str, str]) -> dict[str, Mark]:
@@ -80,6 +92,15 @@ class Tombstones:
         by_id = {self._id(key): key for key in keys}
         found = self._client.get(self._side, list(by_id))
         return {by_id[id_]: _checked(doc["_source"])["floor"] for id_, doc in found.items()}
+
+    def floors(
+        self, states: Mapping[str, RowState], newest_tombstone: Position, truncated: Position
+    ) -> dict[str, Position]:
+        """The recorded floors that remove something from these states."""
+        oldest = {key: state.oldest() for key, state in states.items() if state.values}
+        found = self.look_up(k for k, at in oldest.items() if at < newest_tombstone)
+        floors = ((key, max(found.get(key, NOWHERE), truncated)) for key in oldest)
+        return {key: floor for key, floor in floors if floor > oldest[key]}
 
     def _id(self, key: str) -> str:
         digest = blake2b(f"{self._mark_id}/{key}".encode(), digest_size=18).digest()

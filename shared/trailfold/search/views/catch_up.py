@@ -10,8 +10,10 @@ change's own worker raised before it looked at that document.
 """
 
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from threading import Lock
 from typing import NamedTuple
@@ -24,7 +26,7 @@ from trailfold.search.views.indexes import ViewIndexes
 from trailfold.search.views.letters import Letters
 from trailfold.search.views.mappings import wanted_fields
 from trailfold.search.views.misspelt import unseen_names
-from trailfold.search.views.notes import Kind, Listed, Notes
+from trailfold.search.views.notes import Kind, Listed, Note, Notes, for_rebuild, split
 from trailfold.search.views.publish import Publisher
 from trailfold.search.views.rake import Rake
 from trailfold.search.views.record import Record, ViewRecord
@@ -40,6 +42,12 @@ from trailfold.search.views.tables import (
 )
 
 logger = logging.getLogger("trailfold")
+
+_LONGEST_SWAP_SECONDS = 600
+
+
+class SwappedError(Exception):
+    """A rebuild has begun to swap the indexes. The notes are as they were, for a fresh start."""
 
 
 class _Look(NamedTuple):
@@ -74,17 +82,30 @@ class CatchUp:
         self._rake = Rake(view.settings.stop_words)
         self._look = self._new_look(0, {})
         self._looking = Lock()
+        self._swaps: int | None = None
 
     def run(self, listed: list[Listed], *, sees_to_all: bool) -> bool:
         """False if the time ran out first."""
         try:
             return self._work_off(listed) if self._prepare(listed, sees_to_all) else True
         except TrailfoldError as error:
+            if isinstance(error, TableError) and self._swaps is not None:
+                with suppress(TrailfoldError):
+                    self._current_record()
             raise self._indexes.without_values(error) from None
 
     def _prepare(self, listed: list[Listed], sees_to_all: bool) -> bool:
         view = self._view
         record = self._announce() if listed else self.record.read()
+        self._swaps = record.swaps
+        if 0 < record.swapping_since < time.time() - _LONGEST_SWAP_SECONDS:
+            raise TableError(
+                "it waits for a rebuild that began to swap its indexes, and has not ended",
+                f"Run `trailfold rebuild {view.name}` again, or with --abandon",
+            )
+        if record.swapping_since:
+            logger.warning("the view %s waits for a rebuild to swap its indexes", view.name)
+            return False
         # Warm functions with old and new settings would otherwise fill it by turns.
         if record.digest not in ("", view.digest) and not sees_to_all:
             logger.warning(
@@ -184,7 +205,7 @@ class CatchUp:
             if ids:
                 built = {id_: built[id_] for id_ in ids if id_ in built}
                 left += (skipped := self._publish(ids, built, look))
-                if self._has_moved(look):
+                if self._has_moved(look, ids):
                     waiting.append(([id_ for id_ in ids if id_ not in skipped], built))
                 else:
                     is_checked = True
@@ -195,12 +216,20 @@ class CatchUp:
         """Gives those that the time did not suffice for."""
         wanted = wanted_fields(self._view, latest_fields(self._client, look.tables))
         publisher = Publisher(self._client, self._view, self._indexes, self._must_stop)
-        publisher.publish(ids, built, wanted, self.record.read())
+        publisher.publish(ids, built, wanted, self._current_record())
         self._letters.settle(set(ids) - publisher.skipped, publisher.faults)
         return publisher.skipped
 
-    def _has_moved(self, look: _Look) -> bool:
-        record = self.record.read()
+    def _current_record(self) -> Record:
+        if (record := self.record.read()).swaps != self._swaps:
+            raise SwappedError
+        return record
+
+    def _has_moved(self, look: _Look, written: list[str]) -> bool:
+        record = self._current_record()
+        if record.successor:
+            note = Note(view=for_rebuild(self._view.name), kind=Kind.PIECE)
+            self._notes.post(split(note, written))
         if record.digest != self._view.digest:
             raise TableError(
                 "another worker declares it otherwise", "Give all workers the same settings"

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from trailfold.search.client import Client
-from trailfold.search.pages import EVERYTHING, Pager
+from trailfold.search.pages import EVERYTHING, Pager, Query
 from trailfold.search.views.assemble import Assembler, Built, in_parts
 from trailfold.search.views.mappings import Fields, wanted_fields
 from trailfold.search.views.rake import Rake
-from trailfold.search.views.resolve import PIECE_DOCUMENTS
+from trailfold.search.views.resolve import in_pieces
 from trailfold.search.views.shape import View
 from trailfold.search.views.tables import (
     find_tables,
@@ -33,13 +33,12 @@ class FreshJoin:
 
     def root_ids(self) -> Iterator[list[str]]:
         """A piece at a time. A row that is written meanwhile can come twice."""
-        return self._ids(self._roots.index.path, EVERYTHING) if self._roots else iter(())
+        return in_pieces(self._ids(self._roots.index.path, EVERYTHING) if self._roots else ())
 
     def without_root(self, ids: list[str]) -> list[str]:
         if not (self._roots and ids):
             return ids
-        pieces = self._ids(self._roots.index.path, {"ids": {"values": ids}})
-        living = {id_ for piece in pieces for id_ in piece}
+        living = set(self._ids(self._roots.index.path, {"ids": {"values": ids}}))
         return [id_ for id_ in ids if id_ not in living]
 
     def documents(self, ids: list[str]) -> Iterator[tuple[list[str], Built]]:
@@ -54,17 +53,9 @@ class FreshJoin:
         """They describe every document that has been joined so far."""
         return wanted_fields(self._view, latest_fields(self._client, self._tables))
 
-    def _ids(self, path: str, query: dict[str, object]) -> Iterator[list[str]]:
+    def _ids(self, path: str, query: Query) -> Iterator[str]:
         # The ties at a page's end begin the next page too.
-        piece: dict[str, None] = {}
         previous: set[str] = set()
         for hits, _ in self._pager.pages(path, query, fetch={"_source": False}):
-            for hit in hits:
-                if hit["_id"] not in previous:
-                    piece[hit["_id"]] = None
-                if len(piece) == PIECE_DOCUMENTS:
-                    yield list(piece)
-                    piece = {}
+            yield from (hit["_id"] for hit in hits if hit["_id"] not in previous)
             previous = {hit["_id"] for hit in hits}
-        if piece:
-            yield list(piece)

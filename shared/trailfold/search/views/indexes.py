@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from threading import Lock
 from typing import Any
 from urllib.parse import quote
 
 from trailfold.errors import OutageError, TableError, TrailfoldError
 from trailfold.search.client import Client, RefusedError
-from trailfold.search.index import Index, open_index, read_index
+from trailfold.search.index import Index, explained, open_index, read_index
 from trailfold.search.mappings import extend_mapping, require_whole_source
-from trailfold.search.names import is_index_name
+from trailfold.search.names import is_index_name, stem
 from trailfold.search.pages import EVERYTHING, WHOLE_SOURCE, Hit, Page, Pager
 from trailfold.search.views.copies import TRAIL_ONLY, find_copies, path_groups, refreshed
 from trailfold.search.views.mappings import (
@@ -20,6 +20,7 @@ from trailfold.search.views.mappings import (
     flat_settings,
     index_definition,
     lacking_fields,
+    spelt,
 )
 from trailfold.search.views.record import Record, ViewRecord
 from trailfold.search.views.refills import Refills
@@ -51,6 +52,10 @@ class ViewIndexes:
             if name not in self._open:
                 self._open[name] = self._entered(name, self._record.read())
             return self._open[name]
+
+    def lasting(self, path: str) -> str:
+        """By which an index is the same one before and after a rebuild."""
+        return stem(path)
 
     def notice_deleted(self, record: Record) -> None:
         """Of those that values chose. Nothing else would open one whose rows do not change."""
@@ -111,15 +116,8 @@ class ViewIndexes:
 
     def _entered(self, name: str, record: Record) -> Index:
         client, view, known = self._client, self._view, record.indexes.get(name)
-        if not is_index_name(name):
-            raise UnfitIndexError(f"{name!r} is no name for an index. Correct the value")
-        if not known and sum(map(bool, record.indexes.values())) >= MAX_INDEXES:
-            raise UnfitIndexError(
-                f"{name} would be one more than the {MAX_INDEXES} indexes that a view can have. "
-                "Use `routing` for a column of so many values"
-            )
-        self._met.add(name)
-        with _explained(f"{name} cannot be created", "Correct the view or the cluster's limit"):
+        self._admit(name, 0 if known else sum(map(bool, record.indexes.values())))
+        with explained(f"{name} cannot be created", "Correct the view or the cluster's limit"):
             index = open_index(client, name, index_definition(view))
         self._require_own(name, index)
         [about] = client.request("GET", f"/{index.path}/_settings?flat_settings=true").values()
@@ -129,7 +127,7 @@ class ViewIndexes:
 
         try:
             misfit = f"{name} does not take the view's shape, `mappings` or `settings`"
-            with _explained(misfit, "Correct it, or delete the index, which is then filled again"):
+            with explained(misfit, f"Correct it, or run `trailfold rebuild {view.name}`"):
                 self._declare(index, about["settings"])
         except TableError as error:
             # Another program's index, which a value happens to name, must not stop the view.
@@ -144,6 +142,16 @@ class ViewIndexes:
             self._record.update(enter)
         return read_index(client, index.path)
 
+    def _admit(self, name: str, others: int) -> None:
+        if not is_index_name(name):
+            raise UnfitIndexError(f"{name!r} is no name for an index. Correct the value")
+        if others >= MAX_INDEXES:
+            raise UnfitIndexError(
+                f"{name} would be one more than the {MAX_INDEXES} indexes that a view can have. "
+                "Use `routing` for a column of so many values"
+            )
+        self._met.add(name)
+
     def _require_own(self, name: str, index: Index) -> None:
         if self._view.settings.write == "merge":
             require_whole_source(index)
@@ -156,7 +164,7 @@ class ViewIndexes:
     def _declare(self, index: Index, settings: dict[str, Any]) -> None:
         """The index may be older than what the view now says."""
         wanted = flat_settings(self._view.settings.settings)
-        if changed := {k: v for k, v in wanted.items() if _spelt(v) != settings.get(k)}:
+        if changed := {k: v for k, v in wanted.items() if spelt(v) != settings.get(k)}:
             self._client.request("PUT", f"/{index.path}/_settings", changed)
         mapping = declared_mapping(self._view)
         if "_meta" in mapping:
@@ -171,21 +179,3 @@ def without_values(error: TrailfoldError, view: View, names: Collection[str]) ->
         spellings = "|".join(map(re.escape, (name, quote(name, safe=""))))
         text = re.sub(rf"(?<![\w-])({spellings})(?![\w-])", f"{view.index_prefix}*", text)
     return (OutageError if isinstance(error, OutageError) else TableError)(text, error.remedy)
-
-
-@contextmanager
-def _explained(cause: str, remedy: str) -> Iterator[None]:
-    """Around requests that hold no row for the server's reason to quote."""
-    try:
-        yield
-    except RefusedError as error:
-        if error.failure.is_denial:
-            raise
-        raise TableError(f"{cause}: {error.failure.reason}", remedy) from None
-
-
-def _spelt(value: object) -> object:
-    """As the server gives a setting back."""
-    if isinstance(value, list):
-        return list(map(_spelt, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -42,6 +42,9 @@ class Letters:
         """Those for which this call has left no letter."""
         return [id_ for id_ in ids if self._name(id_) not in self._listed] if self._listed else ids
 
+    def location(self, id_: str) -> str:
+        return self._state.location(self._name(id_))
+
     def ids(self) -> list[str]:
         with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
             found = zip(self._names, pool.map(self._state.read, self._names), strict=True)

@@ -51,6 +51,13 @@ def flat_settings(settings: Mapping[str, Any], prefix: str = "") -> dict[str, An
     return flat
 
 
+def spelt(value: object) -> object:
+    """As the server gives a setting back."""
+    if isinstance(value, list):
+        return list(map(spelt, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def wanted_fields(view: View, by_table: Mapping[str, Fields]) -> Fields:
     def of(node: Node) -> Fields:
         own = by_table.get(node.table, {})

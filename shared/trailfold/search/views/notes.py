@@ -90,6 +90,11 @@ def whole_view(view: str) -> list[Note]:
     return [Note(view=view, kind=kind) for kind in (Kind.ALL_ROWS, Kind.ALL_DOCUMENTS)]
 
 
+def for_rebuild(view: str) -> str:
+    """In place of a view's name, in the notes of what workers have written during its rebuild."""
+    return f"{view}/rebuild"
+
+
 def split(note: Note, items: Iterable[str], most: int = _NOTE_CHARACTERS) -> Iterator[Note]:
     """Copies that hold the items between them."""
     own, characters = list[str](), 0

@@ -74,7 +74,7 @@ class Publisher:
             else:
                 self._write(index, documents, list(own_choices(index.fields, wanted)))
 
-        home = self._indexes.open(self._view.name).path
+        home = self._indexes.lasting(self._indexes.open(self._view.name).path)
         gone = [id_ for id_ in ids if id_ not in built]
         if self._merges and gone:
             gone = self._still_gone(gone, None if record.was_scattered else home)
@@ -102,9 +102,10 @@ class Publisher:
         routing = {id_: own.routing or id_ for id_, own in documents.items() if is_routed}
         made: dict[str, Document] = {}
         raised: list[str] = []
+        path = self._indexes.lasting(index.path)
 
         def revise(id_: str, stored: Document | None) -> bytes | None:
-            place = _Place(index.path, routing.get(id_))
+            place = _Place(path, routing.get(id_))
             trail = self._trail(documents[id_], place.routing)
             if stored and trail.items() <= trail_of(stored).items():
                 self._places[id_] = place
@@ -157,12 +158,16 @@ class Publisher:
             others |= written_by_others(source)
         return encode_json({**others, **document, TRAIL_FIELD: {**trail, "fields": [*document]}})
 
+    def _place_of(self, hit: Hit) -> _Place:
+        return _Place(self._indexes.lasting(quote(hit["_index"], safe="")), hit.get("_routing"))
+
     def _own_copies(self, id_: str) -> list[Hit]:
         place = self._places[id_]
         return [
             hit
             for hit in self._copies.get(id_, ())
-            if _place_of(hit) != place and self._is_ours(hit["_source"], _place_of(hit), place)
+            if (found := self._place_of(hit)) != place
+            and self._is_ours(hit["_source"], found, place)
         ]
 
     def _is_ours(self, source: Document, found: _Place, wanted: _Place | None) -> bool:
@@ -175,7 +180,9 @@ class Publisher:
         # One request can name an id under one routing only.
         rounds: defaultdict[tuple[str, int], dict[str, str | None]] = defaultdict(dict)
         for id_ in ids:
-            strays = {_place_of(hit) for hit in self._copies.get(id_, ())} - {self._places.get(id_)}
+            strays = {self._place_of(hit) for hit in self._copies.get(id_, ())} - {
+                self._places.get(id_)
+            }
             for number, (path, routing) in enumerate(strays):
                 rounds[path, number][id_] = routing
         for (path, _), routings in rounds.items():
@@ -197,10 +204,6 @@ class Publisher:
         routing = {id_: own or id_ for id_, own in routings.items() if is_routed}
         for failure in swap(self._client, path, list(routings), revise, routing=routing).values():
             raise RefusedError(f"a delete in {path}", failure)
-
-
-def _place_of(hit: Hit) -> _Place:
-    return _Place(quote(hit["_index"], safe=""), hit.get("_routing"))
 
 
 def _explain(failure: Failure) -> Fault:

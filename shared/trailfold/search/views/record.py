@@ -30,6 +30,14 @@ class Record(msgspec.Struct):
     errand_until: float = 0
     is_wanted: bool = False
     """Whether another errand has come meanwhile, perhaps for newer notes."""
+    successor: str = ""
+    """The generation of the indexes that a rebuild fills."""
+    swapping_since: float = 0
+    """While it is set, no document is built."""
+    blocked: list[str] = []
+    """The indexes whose writes a rebuild has blocked for its swap."""
+    swaps: int = 0
+    """Rises with it. Whoever had opened the indexes before must open them again."""
 
 
 class ViewRecord:

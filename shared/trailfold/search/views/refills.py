@@ -39,7 +39,7 @@ class Refills:
     def ask_if_in_doubt(self, record: Record, tables: Tables, *, sees_to_all: bool) -> None:
         """The record was read before the tables were found, or a new one would seem deleted."""
         view = self._view
-        lineages = {table: rows.index.lineage for table, rows in tables.items()}
+        lineages = {table: rows.life for table, rows in tables.items()}
         untold = [rows for rows in tables.values() if self._was_not_told(rows)]
         is_due = 0 < record.refill_at < time.time()
 

@@ -6,6 +6,7 @@ for both the place that it left and the one that it took.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -184,6 +185,12 @@ class Resolver:
 
     def _post(self, notes: Sequence[Note]) -> None:
         self._posted += self._notes.post(replace(note, since=self._since) for note in notes)
+
+
+def in_pieces(ids: Iterable[str]) -> Iterator[list[str]]:
+    waiting = iter(ids)
+    while piece := list(dict.fromkeys(islice(waiting, PIECE_DOCUMENTS))):
+        yield piece
 
 
 def _piece_size(documents: int) -> int:

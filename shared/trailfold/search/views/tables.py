@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from trailfold.config.patterns import matches_table
-from trailfold.errors import START_AFRESH, TableError
+from trailfold.errors import TableError
 from trailfold.search.client import Client
 from trailfold.search.fields import Field
 from trailfold.search.fit import FRACTIONAL_LIMITS, INTEGER_RANGES
-from trailfold.search.index import Index, find_index
+from trailfold.search.index import Index, find_index, read_index
 from trailfold.search.mappings import require_whole_source, takes_new_fields
-from trailfold.search.names import field_name, index_name
+from trailfold.search.names import field_name, generation_of, index_name, stem
 from trailfold.search.pages import Query, refresh
 from trailfold.search.tombstones import Mark, read_marks
 from trailfold.search.views.links import Link, link_queries, searched_field
@@ -23,6 +23,11 @@ class RowIndex:
     name: str
     index: Index
     mark: Mark
+
+    @property
+    def life(self) -> str:
+        """Changes when the index is deleted or rebuilt, of which no note tells."""
+        return self.index.lineage + generation_of(self.index.name)
 
     def id_fields(self) -> list[str]:
         """The key, if it is one column whose integers are their rows' ids as they stand."""
@@ -54,7 +59,7 @@ class RowIndex:
             elif name in fields or not takes_new_fields(self.index.mapping):
                 raise TableError(
                     f"it joins on {name}, which {self.name} does not index as a whole value",
-                    f"Map it as a keyword, a number or a date, or {START_AFRESH}",
+                    "Map it as a keyword, a number or a date, with `trailfold rebuild`",
                 )
         return searched
 
@@ -64,7 +69,11 @@ Tables = dict[str, RowIndex]
 
 
 def find_tables(client: Client, view: View) -> Tables:
-    found = {table: _candidates(client, table) for table in view.tables}
+    return find_row_indexes(client, view.tables)
+
+
+def find_row_indexes(client: Client, wanted: Sequence[str]) -> Tables:
+    found = {table: _candidates(client, table) for table in wanted}
     lineages = {name: i.lineage for indexes in found.values() for name, i in indexes.items()}
     marks = read_marks(client, lineages)
     tables = {}
@@ -74,7 +83,7 @@ def find_tables(client: Client, view: View) -> Tables:
         if len(names) > 1:
             raise TableError(
                 f"{table} can be {' or '.join(sorted(marks[name].table for name in names))}",
-                "Write the table's full name in the view",
+                "Write the table's full name",
             )
         for name in names:
             require_whole_source(indexes[name])
@@ -99,7 +108,7 @@ def require_joinable(view: View, tables: Tables) -> None:
             if "text" in kinds and kinds & FRACTIONAL_LIMITS.keys():
                 raise TableError(
                     f"{node.path} joins on {column}, where one side is text and one is not",
-                    f"Declare the same type for both columns, and {START_AFRESH}",
+                    "Declare the same type for both columns, and run `trailfold rebuild`",
                 )
 
 
@@ -112,6 +121,9 @@ def latest_fields(client: Client, tables: Tables) -> dict[str, dict[str, Field]]
     """By table. Read after the rows, they describe every value of those."""
     described = client.request("GET", f"/{_paths(tables)}/_mapping") if tables else {}
     by_path = {quote(name, safe=""): about["mappings"] for name, about in described.items()}
+    # The name of one that has been rebuilt meanwhile leads to another.
+    for path in {rows.index.path for rows in tables.values()} - by_path.keys():
+        by_path[path] = read_index(client, path).mapping
     return {name: by_path[rows.index.path].get("properties", {}) for name, rows in tables.items()}
 
 
@@ -131,4 +143,4 @@ def _candidates(client: Client, table: str) -> dict[str, Index]:
         return {own: index}
     paths = [f"*_{quote(own, safe='')}", *(quote(name, safe="") for name in shorter)]
     described = client.request("GET", f"/{','.join(paths)}/_mapping", ignore_unavailable="true")
-    return {n: Index(quote(n, safe=""), about["mappings"]) for n, about in described.items()}
+    return {stem(n): Index(quote(n, safe=""), own["mappings"]) for n, own in described.items()}

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 from typing import Literal, NamedTuple
 from urllib.parse import quote
 
@@ -21,7 +20,7 @@ from trailfold.search.views.fresh import FreshJoin
 from trailfold.search.views.indexes import without_values
 from trailfold.search.views.mappings import Fields, fit, own_choices
 from trailfold.search.views.record import peek_record
-from trailfold.search.views.resolve import PIECE_DOCUMENTS
+from trailfold.search.views.resolve import in_pieces
 from trailfold.search.views.shape import View
 from trailfold.search.views.trail import trail_of, written_by_others
 
@@ -43,8 +42,7 @@ def view_differences(
     """`on_compared` is called with each further number of documents that have been compared."""
     look = _Look(client, view, pager)
     try:
-        suspects = look.suspects(on_compared)
-        while ids := list(dict.fromkeys(islice(suspects, PIECE_DOCUMENTS))):
+        for ids in in_pieces(look.suspects(on_compared)):
             yield from _lasting(client, view, pager, ids)
     except TrailfoldError as error:
         raise without_values(error, view, look.names) from None

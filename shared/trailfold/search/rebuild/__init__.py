@@ -1,0 +1,1 @@
+"""Fills new indexes beside those in use, and swaps them in."""

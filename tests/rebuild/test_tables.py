@@ -1,0 +1,155 @@
+"""A row index is rebuilt: what the new one is like, and what stops it."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+from tests.support.rebuilding import Run, indexes
+from tests.support.records import insert, update
+from trailfold.cli.main import main
+from trailfold.doctor.views import check_rebuilds
+from trailfold.errors import TableError
+from trailfold.search.client import Client
+from trailfold.search.rebuild.definitions import Definition
+
+
+def command(search, capsys, *arguments, settings=""):
+    (config := search.root / "trailfold.toml").write_text(settings)
+    places = ["--opensearch", search.url, "--state", search.settings.state, "--config", str(config)]
+    status = main(["rebuild", *arguments, *places])
+    return status, "".join(capsys.readouterr())
+
+
+def test_declared_types_and_drops_apply_and_the_users_own_choices_stay(search, capsys):
+    own = {"CODE": {"type": "keyword", "normalizer": "lowercase"}}
+    aliases = {f"{search.index}-small": {"filter": {"range": {"N": {"lt": 5}}}}}
+    index = {"mappings": {"properties": own}, "aliases": aliases}
+    search.request("PUT", f"/{search.index}", index | {"settings": {"max_result_window": 12345}})
+    wide, key = Decimal("1.00000000000000000001"), 2**62 + 1
+    search.apply([insert(1, key, N="3", CODE="Ab", WIDE=wide, SECRET="x"), insert(2, 2, N="10")])
+    (definition := search.root / "index.json").write_text(
+        json.dumps({"settings": {"number_of_shards": 2}})
+    )
+    settings = (
+        f'[tables."{search.table}"]\ntypes = {{N = "int", CODE = "string"}}\ndrop = ["secret"]'
+    )
+
+    status, said = command(
+        search, capsys, search.table.lower(), "--definition", str(definition), settings=settings
+    )
+    assert status == 0
+    assert said.splitlines()[1:] == [
+        "  N: text becomes long",
+        "  SECRET is no longer mapped",
+        "  index.number_of_shards: 1 becomes 2",
+    ]
+    search.assert_holds({"ID": key, "N": 3, "CODE": "Ab", "WIDE": wide}, {"ID": 2, "N": 10})
+    assert search.found({"term": {"CODE": "AB"}}) == [str(key)]
+    assert search.found({"term": {"ID": key - 1}}) == []
+    assert search.request("GET", f"/{search.index}-small/_count")["count"] == 1
+    [(name, about)] = search.request("GET", f"/{search.index}?flat_settings=true").items()
+    assert indexes(search, search.index) == [name]
+    assert about["settings"]["index.max_result_window"] == "12345"
+    assert "index.hidden" not in about["settings"]
+
+
+@pytest.mark.parametrize("kind", ["_index_template", "_template"])
+def test_todays_template_for_the_tables_own_name_applies(search, kind):
+    search.apply([insert(1, 1, A="x")])
+    body = {"mappings": {"properties": {"A": {"type": "keyword"}}}}
+    body = {"template": body} if kind == "_index_template" else body
+    search.request("PUT", f"/{kind}/{search.index}", {"index_patterns": [search.index], **body})
+    try:
+        assert Run(search).finish().changes == ["A: text becomes keyword"]
+    finally:
+        search.request("DELETE", f"/{kind}/{search.index}")
+
+
+def test_no_wildcard_or_alias_of_a_template_shows_a_row_twice(search):
+    alias, counts = f"{search.schema.lower()}-all", []
+    template = {
+        "index_patterns": [f"{search.index}*"],
+        "aliases": {alias: {"is_write_index": True}},
+    }
+    search.request("PUT", f"/_template/{search.index}", template)
+
+    def count():
+        search.request("POST", f"/{search.index}*/_refresh?expand_wildcards=all")
+        for path in (alias, f"{search.schema.lower()}_*"):
+            counts.append(search.request("GET", f"/{path}/_count")["count"])
+
+    try:
+        search.apply([insert(1, 1)])
+        run = Run(search)
+        run.before("/_bulk", lambda: run.before("POST /_aliases", count))
+        run.before("/_bulk", lambda: run.before("/_settings", count)).finish()
+    finally:
+        search.request("DELETE", f"/_template/{search.index}")
+    assert counts == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize(("value", "declared"), [(Decimal("1.5"), "int"), ("soon", "date")])
+def test_a_stored_row_that_does_not_fit_is_named_by_its_column(search, value, declared):
+    search.apply([insert(1, 1, A=value)])
+    search.declare(A=declared)
+    with pytest.raises(TableError, match="value of A does not fit") as raised:
+        Run(search).finish()
+    assert str(value) not in str(raised.value)
+    assert indexes(search, search.index) == [search.index]
+    search.apply([insert(2, 2)])
+    search.assert_holds({"ID": 1, "A": value}, {"ID": 2})
+
+
+def test_a_change_that_only_the_new_index_refuses_stops_the_rebuild_and_not_the_row(search):
+    search.apply([insert(1, 1, A=1)])
+    run = Run(search, definition=Definition(mapping={"properties": {"A": {"type": "byte"}}}))
+    run.before("/_search", lambda: search.apply([update(2, 1, A=500)]))
+    with pytest.raises(TableError, match="value of A does not fit"):
+        run.finish()
+    search.assert_holds({"ID": 1, "A": 500})
+    assert search.letters() == []
+
+
+def test_at_the_swap_such_a_change_is_a_dead_letter(search):
+    search.apply([insert(1, 1, A=1)])
+    run = Run(search, definition=Definition(mapping={"properties": {"A": {"type": "byte"}}}))
+    run.before("POST /_aliases", lambda: search.apply([update(2, 1, A=500)])).finish()
+    search.assert_holds({"ID": 1, "A": 1})
+    assert [letter["key"] for letter in search.letters()] == ["1"]
+
+
+def test_a_type_that_would_give_rows_other_ids_is_refused(search):
+    search.apply([insert(1, "007")])
+    search.declare(ID="int")
+    with pytest.raises(TableError, match="rows would double"):
+        Run(search).finish()
+
+
+def test_what_a_dead_run_left_is_told_of_and_can_be_abandoned(search, capsys):
+    search.apply([insert(1, 1)])
+    Run(search).dies("/_search")
+    [finding] = check_rebuilds(Client(search.settings.opensearch), search.table)
+    assert indexes(search, search.index)[1] in finding.text
+    assert "removed the index" in command(search, capsys, search.table, "--abandon")[1]
+    assert "no rebuild is under way" in command(search, capsys, search.table, "--abandon")[1]
+    search.apply([insert(2, 2)])
+    assert indexes(search, search.index) == [search.index]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["{schema}.NONE"], "is no table that has an index"),
+        (["{schema}.*"], "without wildcards"),
+        (["{schema}.ITEMS", "--definition", "{root}/bad.json"], "unknown field `mapping`"),
+        (["{schema}.ITEMS", "--definition", "{root}/odd.json"], "No handler for type [odd]"),
+    ],
+)
+def test_bad_input_gets_one_line(search, capsys, arguments, said):
+    search.apply([insert(1, 1)])
+    (search.root / "bad.json").write_text('{"mapping": {}}')
+    (search.root / "odd.json").write_text('{"mappings": {"properties": {"A": {"type": "odd"}}}}')
+    status, line = command(search, capsys, *(a.format(**vars(search)) for a in arguments))
+    assert (status, line.count("\n")) == (1, 1)
+    assert said in line
