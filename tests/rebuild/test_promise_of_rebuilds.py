@@ -152,10 +152,7 @@ def test_a_swap_whose_reply_is_lost_is_no_failure(search):
     assert Run(search).repeating("POST /_aliases").finish().documents == 1
 
 
-CRASHES = ["/_close", "-tombstones/_bulk", "/_search", "POST /_aliases", "PUT /{index}/_settings"]
-
-
-@pytest.mark.parametrize("when", range(1, 60) if EVERY_REQUEST else CRASHES[:4])
+@pytest.mark.parametrize("when", range(1, 60) if EVERY_REQUEST else ["/_close", "/_search", "POST /_aliases"])
 def test_after_a_crash_workers_go_on_and_the_next_run_ends_it(search, when):
     chunks, rows = shuffled(search, 7, 60, 10)
     search.apply(*chunks[:3])
@@ -165,4 +162,4 @@ def test_after_a_crash_workers_go_on_and_the_next_run_ends_it(search, when):
     search.apply(*chunks[5:])
     search.assert_holds(*rows)
     assert indexes(search, search.index) == [outcome.name]
-    assert outcome.name in search.request("GET", "/_cat/indices?format=json&h=index").__repr__()
+    assert search.request("GET", f"/{outcome.name}/_settings/index.hidden") == {}

@@ -153,3 +153,12 @@ def test_bad_input_gets_one_line(search, capsys, arguments, said):
     status, line = command(search, capsys, *(a.format(**vars(search)) for a in arguments))
     assert (status, line.count("\n")) == (1, 1)
     assert said in line
+
+
+def test_an_index_that_the_cluster_has_no_room_for_gives_the_servers_reason(search, proxy):
+    reason = "Validation Failed: 1: this action would add [2] total shards;"
+    refusal = json.dumps({"error": {"type": "validation_exception", "reason": reason}}).encode()
+    proxy.on(search.index, lambda call: call.forward())
+    proxy.on(search.index, lambda _: (400, {}, refusal))
+    [error] = search.try_apply([insert(1, 1)]).errors()
+    assert "would add [2] total shards. Correct that" in error

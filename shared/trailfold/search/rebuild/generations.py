@@ -139,7 +139,7 @@ def discard(client: Client, names: Sequence[str], live: Index | None) -> None:
 
 def _open_nowhere(client: Client) -> Index:
     """Where the name of a discarded index leads, so that a stalled run cannot harm one in use."""
-    return open_index(client, DISCARDED_INDEX, {"settings": HIDDEN, "mappings": {"enabled": False}})
+    return open_index(client, DISCARDED_INDEX, {"settings": HIDDEN, "mappings": {"dynamic": False}})
 
 
 def _outrank(client: Client, new: Index, old: Index) -> None:

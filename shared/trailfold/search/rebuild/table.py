@@ -20,7 +20,7 @@ from trailfold.config.table import TableSettings
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.documents import decode_row
-from trailfold.search.index import Index, find_index, read_index
+from trailfold.search.index import Index, find_concrete, find_index, read_index
 from trailfold.search.mappings import Column, map_columns, require_whole_source
 from trailfold.search.names import column_name, new_generation, stem
 from trailfold.search.pages import EVERYTHING, Hit, Pager, refresh
@@ -130,9 +130,10 @@ class TableRebuild:
         columns.convert(images.values())
         batch.columns = dict.fromkeys(set[str]().union(*images.values()), batch.truncated)
 
-        def mapped(wanted: Mapping[str, Column]) -> Index:
-            return map_columns(self._client, read_index(self._client, new.path), wanted)
-
+        # Workers, and other slices, may have mapped more columns.
+        if (latest := find_concrete(self._client, new.name)) is None:
+            raise OvertakenError
+        mapped = partial(map_columns, self._client, latest)
         rows = FittedRows(batch, mapped, columns.joined, name_of=str)
         writer = RowWriter(self._client, new)
         writer.write(rows.states, rows.misfits)

@@ -57,6 +57,8 @@ class _Rows(NamedTuple):
     images: list[Image]
     """Only the fields that the view uses."""
     fields: set[str]
+    links: dict[str, Link | None]
+    """By id, to the table above."""
 
 
 class Assembler:
@@ -92,8 +94,9 @@ class Assembler:
 
     def _read(self, node: Node, queries: Iterable[tuple[Query, Collection[Link] | None]]) -> _Rows:
         if (table := self._tables.get(node.table)) is None:
-            return _Rows([], [], set())
+            return _Rows([], [], set(), {})
         found: dict[str, Image] = {}
+        upward: dict[str, Link | None] = {}
         fields, size, readers = set(table.index.fields), 0, self._readers(node)
         for query, links in queries:
             wanted = set(links or ())
@@ -111,11 +114,12 @@ class Assembler:
                     own = links_of(page.values(), find_fields(node.on, fields), readers)
                     if not wanted.issuperset(own):
                         kept = dict(compress(page.items(), map(wanted.__contains__, own)))
+                    upward.update(p for p in zip(page, own, strict=True) if p[1] in wanted)
                 found |= kept
                 size += len(encode_json(kept))
                 if len(found) > MAX_ROWS or size > MAX_BYTES:
                     raise TooLargeError(node)
-        return _Rows(list(found), list(found.values()), fields)
+        return _Rows(list(found), list(found.values()), fields, upward)
 
     def _encoded(self, node: Node, rows: _Rows) -> list[bytes]:
         copied = node.copied(rows.fields).items()
@@ -156,10 +160,9 @@ class Assembler:
             if len(links) == 1:
                 self._oversized[node][min(links)] = error.node
             raise
-        own_links = links_of(rows.images, find_fields(node.on, rows.fields), self._readers(node))
         groups: defaultdict[Link | None, list[bytes]] = defaultdict(list)
         for number in _in_order(node, rows, table):
-            groups[own_links[number]].append(encoded[number])
+            groups[rows.links[rows.ids[number]]].append(encoded[number])
         if node.is_many:
             return {link: Raw(b"[%b]" % b",".join(group)) for link, group in groups.items()}
         ambiguous = _AMBIGUOUS + node.path.encode() + _AMBIGUOUS
