@@ -42,7 +42,7 @@ def write_chunk(path: Path, schema: str, rows: int) -> None:
 
 def trailfold(label: str, folder: str, *arguments: str) -> None:
     start = time.monotonic()
-    command = [Path(sys.executable).with_name("trailfold"), *arguments]
+    command = [str(Path(sys.executable).with_name("trailfold")), *arguments]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as process:
         _, status, used = os.wait4(process.pid, 0)
     if status:
@@ -56,7 +56,7 @@ def reindex(url: str, index: str) -> None:
     [about] = request(f"{url}/{index}/_mapping", "GET").values()
     request(f"{url}/{copy}", "PUT", about)
     start = time.monotonic()
-    body = {"source": {"index": index}, "dest": {"index": copy}}
+    body = {"source": {"index": index, "size": 5000}, "dest": {"index": copy}}
     total = request(f"{url}/_reindex?refresh=true", "POST", body)["total"]
     print(f"_reindex of {total:,} documents: {time.monotonic() - start:.1f} s", flush=True)
 

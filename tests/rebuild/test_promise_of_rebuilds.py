@@ -152,7 +152,9 @@ def test_a_swap_whose_reply_is_lost_is_no_failure(search):
     assert Run(search).repeating("POST /_aliases").finish().documents == 1
 
 
-@pytest.mark.parametrize("when", range(1, 60) if EVERY_REQUEST else ["/_close", "/_search", "POST /_aliases"])
+@pytest.mark.parametrize(
+    "when", range(1, 60) if EVERY_REQUEST else ["/_close", "/_search", "POST /_aliases"]
+)
 def test_after_a_crash_workers_go_on_and_the_next_run_ends_it(search, when):
     chunks, rows = shuffled(search, 7, 60, 10)
     search.apply(*chunks[:3])

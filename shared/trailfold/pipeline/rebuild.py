@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from trailfold.changes.values import decode_json
-from trailfold.config.patterns import TABLE_PATTERN, has_wildcard, renamed_table
+from trailfold.config.patterns import TABLE_PATTERN, has_wildcard
 from trailfold.config.secrets import read_place
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError
@@ -76,9 +76,7 @@ class Rebuilds:
             raise SettingsError(
                 f"{name!r} is neither SCHEMA.TABLE nor a view", "Name each, without wildcards"
             )
-        source = plain_name(name)
-        own = self._settings.table(source)
-        table = renamed_table(own.target, source) if own.target else name
+        own, table = self._settings.table(plain_name(name)), self._settings.in_targets(name)
         rows = find_row_indexes(self._client, [table]).get(table)
         if rows is None or rows.index.view:
             raise SettingsError(

@@ -10,7 +10,7 @@ A successor is filled by one run alone. What a dead run had written and not yet 
 so the next run discards it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from urllib.parse import quote
@@ -21,7 +21,7 @@ from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.documents import decode_row
 from trailfold.search.index import Index, find_concrete, find_index, read_index
-from trailfold.search.mappings import Column, map_columns, require_whole_source
+from trailfold.search.mappings import map_columns, require_whole_source
 from trailfold.search.names import column_name, new_generation, stem
 from trailfold.search.pages import EVERYTHING, Hit, Pager, refresh
 from trailfold.search.rebuild import generations
