@@ -25,7 +25,7 @@ def shuffled(search, seed, length, size):
 @pytest.mark.parametrize("seed", range(20 if EVERY_REQUEST else 1))
 def test_workers_never_fail_and_a_reader_sees_no_gap_through_two_rebuilds(search, seed):
     chunks, rows = shuffled(search, seed, 450, 5)
-    steady = [insert(1000 + n, n, KEPT=True) for n in range(100, 150)]
+    steady = [insert(1000 + n, n, A=0, KEPT=True) for n in range(100, 150)]
     search.apply(steady, chunks[0])
     search.documents()
     search.declare(A="bigint")

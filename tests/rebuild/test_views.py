@@ -111,10 +111,10 @@ def test_a_worker_that_stalls_through_the_swap_does_not_take_its_document_for_a_
     search, view, proxy
 ):
     view.declare(SHARED)
-    view.apply(OWNERS=[insert(1, 1, NAME="a", CITY="x")])
-    search.request("POST", f"/{view.name}-x/_update/1?routing=a", {"doc": {"stars": 5}})
-    # It has opened the index of the first piece, and is about to look for copies.
-    proxy.on(f"{view.name}-x/_refresh", lambda c: (Run(search, view.name).finish(), c.forward())[1])
+    view.apply(OWNERS=[insert(1, 1, NAME="a", AGE=2)])
+    search.request("POST", f"/{view.name}/_update/1?routing=a", {"doc": {"stars": 5}})
+    # It has opened the view's index, and is about to look for copies.
+    proxy.on(f"{view.name}/_refresh", lambda c: (Run(search, view.name).finish(), c.forward())[1])
     view.apply(OWNERS=[update(2, 1, AGE=3)])
     assert view.documents() == {"1": {"ID": 1, "NAME": "a", "AGE": 3, "stars": 5}}
 
