@@ -23,7 +23,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 # Two halves of about equal time, which share no server.
-FIRST_HALF := $(wildcard tests/warehouse tests/simulation tests/views)
+FIRST_HALF := tests/warehouse tests/simulation tests/views
 
 test-warehouse: $(VENV)/.dev $(VENV)/spark/.ready $(VENV)/bigquery/.ready
 	$(BIN)/pytest $(FIRST_HALF)
@@ -42,6 +42,7 @@ bench: $(VENV)/.dev $(VENV)/spark/.ready
 	$(BIN)/python -m benchmarks.shapes
 	$(BIN)/python -m benchmarks.formats
 	$(BIN)/python -m benchmarks.views
+	$(BIN)/python -m benchmarks.operating
 	$(BIN)/python -m benchmarks.functions
 	$(BIN)/python -m benchmarks.merges
 	$(BIN)/python -m benchmarks.timer_memory

@@ -1,14 +1,18 @@
 """The operator's commands at one and ten times the size, against the `apply` of the same rows."""
 
 import csv
+import time
 from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import Cost, add_server_option, check_index, reset_index, run_python, server
-from benchmarks.workload import TABLE, final_rows, write_chunks
+from opensearchpy import OpenSearch
+
+from benchmarks.measure import Cost, add_server_option, check_index, run_python, server
+from benchmarks.workload import INDEX, TABLE, final_rows, write_chunks
 
 _ORDERS = 24_700
+_VIEW = f"{INDEX}-view"
 _LAST_POS = str(10**12)
 
 
@@ -35,6 +39,9 @@ def _run_commands(url: str, folder: Path, orders: int) -> dict[str, Cost]:
     lake = ("--warehouse", folder / "warehouse")
     both = (*lake, "--opensearch", url)
     search, table = (*both, "--target", "opensearch"), (*both, "--target", "warehouse")
+    index = ("--opensearch", url, "--state", folder / "warehouse" / "_trailfold")
+    (settings := folder / "view.toml").write_text(f'views.{_VIEW}.table = "{TABLE}"')
+    with_view = (*index, "--config", settings)
     # Each `verify` fails the benchmark unless it finds every row equal.
     commands: dict[str, tuple[str | Path, ...]] = {
         "apply, both targets": ("apply", chunks, *both),
@@ -45,11 +52,25 @@ def _run_commands(url: str, folder: Path, orders: int) -> dict[str, Cost]:
         "verify a CSV, both": ("verify", "--export", TABLE, export, *both),
         "replay, both": ("replay", chunks, *both),
         "load a CSV, both": ("load", TABLE, export, "--position", _LAST_POS, *both),
+        "rebuild the index": ("rebuild", TABLE, *index),
+        "fill a view of it": ("apply", chunks, "--resume", *with_view),
+        "verify the view": ("verify", min(chunks.iterdir()), "--target", "view", *with_view),
+        "rebuild the view": ("rebuild", _VIEW, *with_view),
     }
-    reset_index(url)
     costs = {name: run_python("-m", "trailfold", *command) for name, command in commands.items()}
     check_index(url, rows)
+    costs["_reindex, for comparison"] = _reindex(client := OpenSearch(url, timeout=600))
+    client.indices.delete(index=f"{INDEX}*", params={"expand_wildcards": "all"})
     return costs
+
+
+def _reindex(client: OpenSearch) -> Cost:
+    [described] = client.indices.get_mapping(index=INDEX).values()
+    client.indices.create(index=(copy := f"{INDEX}-copy"), body=described)
+    start = time.perf_counter()
+    body = {"source": {"index": INDEX, "size": 5000}, "dest": {"index": copy}}
+    client.reindex(body=body, params={"refresh": "true"})
+    return Cost(time.perf_counter() - start)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from trailfold.changes.batch import Batch
 from trailfold.config.search import SearchSettings
 from trailfold.doctor.finding import Finding, attempt, fault
-from trailfold.doctor.views import check_view
+from trailfold.doctor.views import check_rebuilds, check_view
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client, RefusedError
 from trailfold.search.index import Index, read_index
@@ -47,6 +47,7 @@ def check_cluster(
             for table in sorted(tables):
                 own = [batch for batch in samples if batch.table == table]
                 yield from _check_index(client, index_name(table), _ROW_CHECKS, own)
+                yield from check_rebuilds(client, table)
             if views:
                 yield from _check_index(client, NOTES_INDEX, _NOTES_CHECKS)
             for view in views:

@@ -64,6 +64,8 @@ def keep_up(settings: Settings, state: Storage, deadline: Deadline) -> list[str]
 
 def prune_now(settings: Settings, state: Storage) -> PruneReport:
     """Twice, since one pruning closes the stage to old changes and the next deletes the files."""
+    while add_up_slips(state):
+        pass
     targets = claimed_targets(state) if settings.warehouse.wants_stage() else []
     closed = _prune(settings, state, list(targets), Deadline())
     report = _prune(settings, state, targets, Deadline())
