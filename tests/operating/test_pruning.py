@@ -202,3 +202,19 @@ def test_a_repair_after_pruning_does_not_outrank_a_late_chunk(aged, command):
     command(aged, "replay", aged.root / "bucket")
     aged.deliver(late)
     aged.assert_holds({"ID": 1, "A": 30, "B": 15})
+
+
+@pytest.mark.parametrize("remedy", ["replay", "load"])
+def test_a_file_that_is_pruned_before_its_note_is_written_is_not_lost(aged, command, remedy):
+    aged.apply([update(40, 1, A=40)])
+    (pending := aged.root / "state" / "pending").rename(aside := aged.root / "aside")
+    aged.settings.warehouse.keep_days = 0
+    assert command(aged, "prune").out.startswith("Deleted 4 stage files")
+    aside.rename(pending)
+    assert "trailfold replay" in merge_tick(aged.settings).errors[0]
+
+    (export := aged.root / "export.csv").write_text("ID,A,B\n1,40,10\n")
+    given = [aged.table, export, "--position", 40] if remedy == "load" else [aged.root / "bucket"]
+    assert command(aged, remedy, *given).status == 0
+    aged.merge()
+    aged.assert_holds({"ID": 1, "A": 40, "B": 10})

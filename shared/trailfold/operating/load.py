@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from trailfold.changes.change import Change, Op
 from trailfold.changes.counts import Counts
 from trailfold.changes.dead_letter import SEARCH, WAREHOUSE
-from trailfold.changes.position import Position, is_made_up, position_text, snapshot_position
+from trailfold.changes.position import (
+    Position,
+    floor_of,
+    is_made_up,
+    position_text,
+    snapshot_position,
+)
 from trailfold.changes.state import RowState
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.operating.export import Export, ExportReader
@@ -26,6 +32,9 @@ from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.rounds import Round
 from trailfold.pipeline.stats import leave_slip, read_stats
 from trailfold.pipeline.trail_reset import ResetGuard
+from trailfold.storage.base import Storage
+from trailfold.warehouse.names import pending_prefix, target_name
+from trailfold.warehouse.pending import pending_notes
 
 
 @dataclass
@@ -73,5 +82,14 @@ def load(applier: Applier, export: Export, as_of: Position, targets: frozenset[s
         counts = Counts(inserts=folded.lot.size, first=position, last=position)
         leave_slip(state, export.files[0], {known.table: counts}, targets)
         if WAREHOUSE in targets:
+            _withdraw_superseded(state, known.table, position)
             note_made_good(state, known.table)
     return LoadReport(known.table, folded.lot.size, written)
+
+
+def _withdraw_superseded(state: Storage, table: str, loaded: Position) -> None:
+    """Changes that came too late for the stage would go on holding the merge."""
+    whole_from, target = read_schema(state, table).kept.whole_from, target_name(table)
+    for note in pending_notes(state, target, is_in_doubt=False):
+        if note.first < whole_from and note.last < floor_of(loaded):
+            state.delete(pending_prefix(target) + note.name)

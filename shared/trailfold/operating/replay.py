@@ -31,6 +31,7 @@ from trailfold.warehouse.buckets import open_external_stage
 from trailfold.warehouse.landmarks import kept_landmarks
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import ledger_object, pending_prefix, schema_object, target_name
+from trailfold.warehouse.pending import is_replay, pending_notes
 from trailfold.warehouse.prune import delete_stage_files
 from trailfold.warehouse.schema import Schema
 from trailfold.warehouse.stage_file import LIFTED, listed_stage
@@ -144,10 +145,17 @@ def _require_all_that_was_pruned(
 
 def _reopen(applier: Applier, table: str, stretch: _Stretch, scope: Scope) -> None:
     state, target = applier.state, target_name(table)
+    notes = pending_notes(state, target, is_in_doubt=False)
+    staged = {file for file, _ in listed_stage(state, target)}
     # They would outrank a late change that the stage is about to take.
-    lifted = [file for file, _ in listed_stage(state, target) if file.digest.startswith(LIFTED)]
-    lifted = [file for file in lifted if file.first > stretch.first]
-    for file in lifted:
+    lifted = [f for f in staged if f.digest.startswith(LIFTED) and f.first > stretch.first]
+    pruned = [
+        note
+        for note in notes
+        if not (note in staged or is_replay(note.name))
+        and floor_of(stretch.first) <= note.first <= note.last <= stretch.history.last
+    ]
+    for file in (*lifted, *pruned):
         state.delete(pending_prefix(target) + file.name)
     delete_stage_files(state, open_external_stage(applier.settings), table, lifted)
 

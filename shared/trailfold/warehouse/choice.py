@@ -20,6 +20,8 @@ class Choice(NamedTuple):
     settles: list[StageFile]
     resumes: Position
     """Where a replay that is over the cap must go on. Until then, its rest has yet to arrive."""
+    is_pruned: bool
+    """Whether a file that awaits the merge has gone."""
 
 
 def choose_files(
@@ -38,7 +40,8 @@ def choose_files(
     listed = listed_stage(state, target, "" if is_replayed else pending[0].name[:-1])
     sizes = {file: entry.size for file, entry in listed}
     new = [file for file in pending if not is_replay(file.name)]
-    if lost := next((file for file in new if file not in sizes), None):
+    # One that was pruned just before its note was written calls for a replay, as a late one does.
+    if lost := next((file for file in new if file not in sizes and file.last >= whole_from), None):
         raise TableError(
             f"{state.location(stage_prefix(target) + lost.name)} awaits a merge, and is gone",
             f"Apply its chunk again, or {START_AFRESH}",
@@ -47,7 +50,7 @@ def choose_files(
         start = min([start, *(max(file.first, whole_from) for file in sizes)])
     old = {f for f in sizes if is_replayed and f.last >= start and f.first <= seen} - {*new}
     wanted = sorted([*old, *new])
-    totals = accumulate((sizes[file] for file in wanted), initial=0)
+    totals = accumulate((sizes.get(file, 0) for file in wanted), initial=0)
     within_cap = sum(total <= max_bytes for total in totals) - 1
     if len(new) > _MAX_NEW_FILES:
         within_cap = min(within_cap, wanted.index(new[_MAX_NEW_FILES]))
@@ -56,4 +59,5 @@ def choose_files(
     files = wanted[: max(within_cap, at_start, 1)]
     rest = wanted[len(files) :]
     settles = sorted({*pending} - {*rest})
-    return Choice(start, files, settles, NOWHERE if old.isdisjoint(rest) else rest[0].first)
+    resumes = NOWHERE if old.isdisjoint(rest) else rest[0].first
+    return Choice(start, files, settles, resumes, not sizes.keys() >= {*new})

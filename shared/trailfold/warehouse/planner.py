@@ -110,7 +110,7 @@ class Planner:
                 f"Run {replay_command(schema.table, 'WHEN')} from before its backup, without "
                 "--from if there is none, or `trailfold load`",
             )
-        if choice.start < schema.kept.whole_from and not schema.is_log:
+        if choice.start < schema.kept.whole_from and (choice.is_pruned or not schema.is_log):
             raise too_late(schema.table, choice.start)
         exists = plan.expects is not None and plan.expects.columns is not None
         if schema.key and choice.files:
