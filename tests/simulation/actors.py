@@ -4,6 +4,7 @@ from functools import partial
 
 from tests.simulation.faults import spread
 from tests.simulation.operators import ACTIONS, perform
+from tests.simulation.rebuilding import rebuilder
 from tests.simulation.services import CHUNKS
 from trailfold.pipeline.chunk import chunk_at
 
@@ -22,6 +23,7 @@ def golden_gate(world):
     times = sorted(_during_uploads(world) for _ in world.source.uploads)
     if world.scenario.is_pruned:
         times[world.chance.randrange(len(times))] += spread(world.chance, 10, 1000)
+    world.upload_times = times
     for at, chunks in zip(times, world.source.uploads, strict=True):
         world.scheduler.later(at, partial(upload, chunks))
 
@@ -56,4 +58,4 @@ def _during_uploads(world):
     return world.chance.uniform(0, world.scenario.upload_seconds)
 
 
-ACTORS = [golden_gate, timer, refresher, operator]
+ACTORS = [golden_gate, timer, refresher, operator, rebuilder]

@@ -81,7 +81,11 @@ class Patches:
 def virtual(scheduler, chance):
     """Whatever a stand-in for a whole module lacks is an AttributeError, and fails the seed."""
     clock = SimpleNamespace(
-        time=lambda: scheduler.now, monotonic=lambda: scheduler.now, sleep=scheduler.sleep
+        time=lambda: scheduler.now,
+        monotonic=lambda: scheduler.now,
+        sleep=scheduler.sleep,
+        gmtime=lambda: time.gmtime(scheduler.now),
+        strftime=time.strftime,
     )
     lock = partial(Lock, scheduler)
     stand_ins = {

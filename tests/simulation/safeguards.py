@@ -4,6 +4,8 @@ import re
 
 from trailfold.pipeline.sweep import Sweep, SweepReport
 from trailfold.search import swap
+from trailfold.search.rebuild.table import TableRebuild
+from trailfold.search.target import _BatchWriter
 from trailfold.search.tombstones import Tombstones
 from trailfold.warehouse.choice import choose_files
 from trailfold.warehouse.ledger import Ledger
@@ -65,6 +67,21 @@ def _sweep(patches):
     patches.set(Sweep, "run", lambda _: SweepReport())
 
 
+def _writing_the_successor(patches):
+    patches.set(_BatchWriter, "_include", lambda *_: None)
+
+
+def _check_after_copying(patches):
+    """The rebuild's copy sees no tombstone. The workers still do."""
+    run = TableRebuild.run
+
+    def blindly(rebuild, on_progress):
+        rebuild._tombstones.floors = lambda *_: {}
+        return run(rebuild, on_progress)
+
+    patches.set(TableRebuild, "run", blindly)
+
+
 SAFEGUARDS = {
     "tombstones": _tombstones,
     "check-after-writing": _check_after_writing,
@@ -72,4 +89,6 @@ SAFEGUARDS = {
     "suffix-replay": _suffix_replay,
     "lease": _lease,
     "sweep": _sweep,
+    "writing-the-successor": _writing_the_successor,
+    "check-after-copying": _check_after_copying,
 }

@@ -54,6 +54,10 @@ class Scenario:
         self.is_pruned = self.has_warehouse and one_in(4)
         self.has_load = not (self.audited or self.bad_values or self.is_pruned) and one_in(5)
         self.actions += ["load_all"] * self.has_load
+        self.rebuilds = chance.choice([1, 1, 2, 3]) if self.has_search and one_in(5) else 0
+        if self.rebuilds:
+            # So that an index has rows by the time that it is copied, and more are to come.
+            self.upload_seconds = spread(chance, 5, 60)
 
         # Each call that fails is made again, which would mend what a race has left wrong.
         harshness = chance.choice([0.03, 0.03, 0.25, 1])

@@ -81,7 +81,7 @@ class Services:
         except RefusedError as refusal:
             if is_write and refusal.status == 413 and body.count(b"\n") <= 2:
                 [address] = decode(body.partition(b"\n")[0]).values()
-                self.too_large.add((index, address["_id"]))
+                self.too_large.add((index.partition(".")[0], address["_id"]))
             return Reply(refusal.status, encode({"error": {"type": "injected"}}))
         except LostError:
             raise NoAnswerError("no answer") from None

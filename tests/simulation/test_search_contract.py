@@ -10,6 +10,7 @@ from trailfold.config.search import SearchSettings
 from trailfold.search.client import Client, RefusedError
 from trailfold.search.nodes import Nodes
 from trailfold.search.pages import EVERYTHING, Pager, refresh
+from trailfold.search.rebuild.definitions import Definition, from_templates
 
 FIELDS = {
     "N": {"type": "long"},
@@ -222,6 +223,63 @@ def test_an_alias_takes_an_index_s_place_in_one_step_or_not_at_all(server):
     server.change_aliases({"remove": add["add"]}, {"add": {"index": third, "alias": name}})
     assert list(server.request("GET", f"/{name}/_mapping")) == [third]
     assert server.get("a") is None
+
+
+def test_a_hidden_index_is_found_by_its_open_aliases_and_a_retired_name_takes_no_write(server):
+    name, new, retired = server.name, f"{server.name}_new", f"{server.name}_retired"
+    options = {"is_hidden": True, "is_write_index": False}
+    server.request("PUT", f"/{new}", {"settings": {"hidden": True}, "aliases": {retired: options}})
+
+    def found(pattern, **params):
+        return sorted(server.request("GET", f"/{pattern}/_settings/index.uuid", **params))
+
+    assert found(f"{name}*") == [name]
+    assert found(f"{name}*", expand_wildcards="all") == [name, new]
+    assert found(f"{retired}*", expand_wildcards="all") == [new]
+    assert server.act("create", "a", {"N": 1}, retired) == (400, "illegal_argument_exception")
+    assert server.act("delete", "a", None, retired) == (400, "illegal_argument_exception")
+    assert server.get("a", retired) is None
+
+    server.fill({"N": 0}, {"N": 1})
+    page = server.request("POST", f"/{name}/_search", {"size": 1, "sort": "_doc"}, scroll="1m")
+    needs_the_index = {"remove": {"index": name, "alias": "none", "must_exist": False}}
+    server.change_aliases({"add": {"index": new, "alias": f"{name}_too"}}, needs_the_index)
+    server.change_aliases({"remove_index": {"index": name}}, {"add": {"index": new, "alias": name}})
+    assert server.refusal("POST", "/_search/scroll", {"scroll_id": page["_scroll_id"]})[0] == 404
+    removal = {"remove": {"index": new, "aliases": [f"{name}_too"]}}
+    assert server.refusal("POST", "/_aliases", {"actions": [removal, needs_the_index]})[0] == 400
+    server.change_aliases(removal)
+    assert server.refusal("POST", "/_aliases", {"actions": [removal]}).status == 404
+    assert found(f"{name}*") == [new]
+    about = server.request("GET", f"/{name}", flat_settings="true")[new]
+    assert about["aliases"] == {name: {}, retired: options}
+    assert (about["settings"]["index.hidden"], about["mappings"]) == ("true", {})
+
+
+def test_closing_and_opening_raises_the_primary_term_and_goes_by_an_alias_too(server):
+    name, alias = server.name, f"{server.name}_alias"
+
+    def terms(index):
+        path, wanted = f"/_cluster/state/metadata/{index}", "metadata.indices.*.primary_terms"
+        found = server.request("GET", path, filter_path=wanted)
+        return found and found["metadata"]["indices"][name]["primary_terms"]["0"]
+
+    assert (terms(name), terms(alias)) == (1, {})
+    assert server.refusal("POST", f"/{alias}/_close").status == 404
+    server.change_aliases({"add": {"index": name, "alias": alias}})
+    server.request("POST", f"/{alias}/_close")
+    assert server.act("create", "a", {"N": 1}) == (400, "index_closed_exception")
+    assert server.refusal("POST", f"/{name}/_refresh").kind == "index_closed_exception"
+    with pytest.raises(RefusedError, match="index_closed"):
+        server.get("a")
+    for _ in range(2):
+        server.request("POST", f"/{name}/_open")
+    assert server.act("create", "a", {"N": 1}) is None
+    assert server.guard("a")["if_primary_term"] == terms(alias) > 1
+
+
+def test_no_template_matches_a_new_name(server):
+    assert from_templates(server.client, f"other_{server.name}") == Definition()
 
 
 @pytest.mark.parametrize(

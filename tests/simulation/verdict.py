@@ -8,6 +8,7 @@ from contextlib import closing
 from math import inf
 
 from tests.simulation.fakes.search import decode
+from tests.simulation.rebuilding import left_behind
 from tests.simulation.services import CHUNKS, STATE
 from tests.simulation.source import AUDIT_TABLE
 from trailfold.local.shop_view import VIEW, VIEW_QUERY
@@ -29,6 +30,7 @@ def unfinished(world):
             yield f"{location} has no receipt"
     for location, *_ in objects.page(f"{STATE}/pending/"):
         yield f"{location} awaits a merge"
+    yield from left_behind(world.services.search)
     side = indexes.get(".trailfold-views")
     for document in side.documents.values() if side else ():
         if "kind" in document.source or document.source["refill_at"]:

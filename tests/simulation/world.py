@@ -56,6 +56,7 @@ class World:
         self.services = Services(scheduler, self.faults, chance)
         self.platform = Platform(scheduler, self.faults, chance, scenario)
         self.letters = 0
+        self.upload_times = []
         self.performed = Counter()
 
     def run(self, without=None):

@@ -52,7 +52,8 @@ def extend_mapping(
         # Another worker may have mapped the same column, from other values. Its choice stands.
         latest = read_index(client, index.path)
         if latest.mapping != index.mapping:
-            index = latest
+            # A rebuild may have made the name an alias, and only by that name is a write refused.
+            index = index._replace(mapping=latest.mapping)
         elif refusal and refusal.reason.lower().startswith(("mapper [", "mapper for [")):
             # The loser of that race can be told before the winner's choice is published.
             backoff.wait(refusal.reason)

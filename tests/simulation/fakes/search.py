@@ -1,12 +1,12 @@
 """An OpenSearch in memory, spoken to as over HTTP. What it lacks is a NotImplementedError."""
 
 from decimal import Decimal
-from fnmatch import fnmatchcase
 from itertools import count
 from urllib.parse import parse_qsl, unquote
 
 import msgspec
 
+from tests.simulation.fakes import search_aliases
 from tests.simulation.fakes.search_index import Index, RefusalError
 from tests.simulation.fakes.search_query import as_hit, matching, require_known
 from trailfold.search.nodes import Reply
@@ -14,7 +14,15 @@ from trailfold.search.nodes import Reply
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 encode = msgspec.json.Encoder(decimal_format="number").encode
 
-_PARAMETERS = {"filter_path", "preference", "ignore_unavailable", "flat_settings", "scroll"}
+_PARAMETERS = {
+    "filter_path",
+    "preference",
+    "ignore_unavailable",
+    "flat_settings",
+    "scroll",
+    "expand_wildcards",
+}
+_TERMS_FILTER = "metadata.indices.*.primary_terms"
 _BULK_FILTER = "errors,items.*.status,items.*.error"
 _DONE = {"acknowledged": True}
 KINDS_OF_ERROR = {
@@ -46,6 +54,11 @@ class FakeSearch:
         if (method, parts[1:]) == ("POST", ["_bulk"]):
             require_known([parameters.pop("filter_path", _BULK_FILTER)], [_BULK_FILTER], "filter")
             return self._bulk(parts[0], data)
+        if (method, *parts[:-1]) == ("GET", "_cluster", "state", "metadata"):
+            require_known([parameters.get("filter_path")], [_TERMS_FILTER], "filter")
+            found = self.named(parts[-1])
+            terms = {index.name: {"primary_terms": {"0": index.primary_term}} for index in found}
+            return {"metadata": {"indices": terms}} if terms else {}
         require_known(parameters, _PARAMETERS - {"filter_path"}, "parameters")
         body = decode(data) if data else {}
         match method, *parts:
@@ -56,20 +69,26 @@ class FakeSearch:
             case "DELETE", "_search", "scroll":
                 return {"succeeded": bool(self._scrolls.pop(body["scroll_id"], None))}
             case "POST", "_aliases":
-                return self._change_aliases(body["actions"])
+                self.indexes = search_aliases.changed(self.indexes, body["actions"])
+                return _DONE
+            case ("POST", "_index_template", "_simulate_index", _) | ("GET", "_template"):
+                # No template can be made here.
+                return {}
             case "PUT", name if not name.startswith("_"):
                 return self._create(name, body)
             case _, names, *rest if not names.startswith("_"):
-                indexes = self._find(names, parameters.get("ignore_unavailable") == "true")
+                indexes = self._find(names, parameters)
                 if method == "GET":
                     return _describe(indexes, rest, parameters)
-                if method == "POST":
+                if method == "POST" and rest not in (["_close"], ["_open"]):
                     return self._read(indexes, rest, parameters, body)
                 return self._change(method, names, indexes, rest, body)
         raise NotImplementedError(f"{method} /{'/'.join(parts)}")
 
     def _read(self, indexes, rest, parameters, body):
         shards = {"_shards": {"total": len(indexes), "successful": len(indexes), "failed": 0}}
+        for index in indexes:
+            index.require_open()
         match rest:
             case ["_refresh"]:
                 for index in indexes:
@@ -80,7 +99,8 @@ class FakeSearch:
             case ["_search"]:
                 found, size = matching(indexes, body), body.get("size", 10)
                 hits = (as_hit(*pair, body) for pair in found)
-                self._scrolls[id_ := str(next(self._numbers))] = hits, size, len(found), shards
+                id_ = str(next(self._numbers))
+                self._scrolls[id_] = hits, size, len(found), shards, indexes
                 page = self._scroll(id_)
                 if "scroll" not in parameters:
                     del self._scrolls[id_], page["_scroll_id"]
@@ -90,7 +110,9 @@ class FakeSearch:
     def _scroll(self, id_):
         if id_ not in self._scrolls:
             raise RefusalError(404, "search_phase_execution_exception")
-        hits, size, total, shards = self._scrolls[id_]
+        hits, size, total, shards, indexes = self._scrolls[id_]
+        if any(self.indexes.get(index.name) is not index for index in indexes):
+            raise RefusalError(404, "search_phase_execution_exception")
         page = [hit for _, hit in zip(range(size), hits, strict=False)]
         return {"_scroll_id": id_, "hits": {"total": {"value": total}, "hits": page}, **shards}
 
@@ -103,7 +125,9 @@ class FakeSearch:
                     index.configure(body)
                 case "PUT", "_block", "write":
                     index.configure({"blocks.write": True})
-                case ["DELETE"] if index.aliases & set(names.split(",")):
+                case "POST", "_close" | "_open" as wanted:
+                    index.set_closed(wanted == "_close")
+                case ["DELETE"] if index.aliases.keys() & set(names.split(",")):
                     raise RefusalError(400, "illegal_argument_exception", "matches an alias")
                 case ["DELETE"]:
                     del self.indexes[index.name]
@@ -111,66 +135,50 @@ class FakeSearch:
                     raise NotImplementedError(f"{method} {rest}")
         return _DONE
 
-    def _find(self, names, ignore_unavailable=False):
+    def _find(self, names, parameters):
+        require_known([parameters.get("expand_wildcards", "all")], ["all"], "expand_wildcards")
         found = {}
         for name in names.split(","):
             if "*" in name:
-                shown = (i for i in self.indexes.values() if "index.hidden" not in i.settings)
-                own = [i for i in shown if any(fnmatchcase(n, name) for n in (i.name, *i.aliases))]
-            elif not (own := self._named(name)) and not ignore_unavailable:
+                everything = "expand_wildcards" in parameters
+                own = [i for i in self.indexes.values() if i.matches(name, everything)]
+            elif not (own := self.named(name)) and parameters.get("ignore_unavailable") != "true":
                 raise RefusalError(404, "index_not_found_exception", f"no such index [{name}]")
             found |= {index.name: index for index in own}
         return list(found.values())
 
-    def _named(self, name):
+    def named(self, name):
         if name in self.indexes:
             return [self.indexes[name]]
         return [index for index in self.indexes.values() if name in index.aliases]
 
     def _only(self, name):
-        first, *others = self._find(name)
+        first, *others = self._find(name, {})
         if others:
             raise NotImplementedError("documents by way of an alias of several indexes")
+        first.require_open()
         return first
 
+    def _written(self, name):
+        index = self._only(name)
+        if index.aliases.get(name, {}).get("is_write_index") is False:
+            reason = f"no write index is defined for alias [{name}]"
+            raise RefusalError(400, "illegal_argument_exception", reason)
+        return index
+
     def _create(self, name, body):
-        require_known(body, ("settings", "mappings"), "in an index's definition")
+        require_known(body, ("settings", "mappings", "aliases"), "in an index's definition")
         if name in self.indexes:
             raise RefusalError(400, "resource_already_exists_exception")
-        if self._named(name):
+        if self.named(name):
             raise RefusalError(400, "invalid_index_name_exception", "already exists as alias")
         index = Index(name, f"uuid{next(self._numbers)}")
         index.configure(body.get("settings", {}))
         index.map(body.get("mappings", {}))
+        for alias, options in body.get("aliases", {}).items():
+            require_known(options, search_aliases.OPTIONS, "in an alias")
+            index.aliases[alias] = options
         self.indexes[name] = index
-        return _DONE
-
-    def _change_aliases(self, actions):
-        """All of them or none."""
-        aliases = {name: set(index.aliases) for name, index in self.indexes.items()}
-        for [(kind, about)] in (action.items() for action in actions):
-            require_known([kind, *about], ("add", "remove", "remove_index", "index", "alias"), kind)
-            if (name := about["index"]) not in aliases:
-                if kind == "remove_index" and self._named(name):
-                    raise RefusalError(400, "illegal_argument_exception", "matches an alias")
-                if "*" in name or self._named(name):
-                    raise NotImplementedError("an alias of a pattern, or of an alias")
-                raise RefusalError(404, "index_not_found_exception", f"no such index [{name}]")
-            if kind == "remove_index":
-                del aliases[name]
-            elif kind == "add":
-                aliases[name].add(about["alias"])
-            else:
-                aliases[name].discard(about["alias"])
-        if any(aliases.keys() & own for own in aliases.values()):
-            raise RefusalError(400, "invalid_alias_name_exception")
-        if aliases == {name: index.aliases for name, index in self.indexes.items()} and not any(
-            "add" in action for action in actions
-        ):
-            raise RefusalError(404, "aliases_not_found_exception")
-        self.indexes = {name: self.indexes[name] for name in aliases}
-        for name, own in aliases.items():
-            self.indexes[name].aliases = own
         return _DONE
 
     def _get(self, name, body):
@@ -199,9 +207,9 @@ class FakeSearch:
             text = b"{}" if action == "delete" else next(lines)
             try:
                 self._maybe_refuse(tuple(KINDS_OF_ERROR))
-                if action != "delete" and not self._named(name):
+                if action != "delete" and not self.named(name):
                     self._create(name, {})
-                result = {"status": self._only(name).write(action, address, text, decode(text))}
+                result = {"status": self._written(name).write(action, address, text, decode(text))}
             except RefusalError as refusal:
                 result = {"status": refusal.status, "error": refusal.details}
             items.append((action, result))
@@ -218,7 +226,12 @@ def _describe(indexes, rest, parameters):
         case ["_mapping"]:
             return {index.name: {"mappings": index.mapping} for index in indexes}
         case ["_alias"]:
-            return {i.name: {"aliases": {name: {} for name in sorted(i.aliases)}} for i in indexes}
+            return {index.name: {"aliases": index.aliases} for index in indexes}
+        case [] if parameters.get("flat_settings") == "true":
+            return {
+                i.name: {"aliases": i.aliases, "mappings": i.mapping, "settings": i.settings}
+                for i in indexes
+            }
         case ["_settings"] if parameters.get("flat_settings") == "true":
             return {index.name: {"settings": index.settings} for index in indexes}
         case ["_settings", name] if "flat_settings" not in parameters and "*" not in name:

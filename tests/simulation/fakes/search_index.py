@@ -3,6 +3,7 @@
 import re
 from copy import deepcopy
 from decimal import Decimal, InvalidOperation
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 _NUMBERS = ("long", "integer", "double", "float")
@@ -25,17 +26,33 @@ class Document(NamedTuple):
 
 
 class Index:
-    primary_term = 1
-
     def __init__(self, name, uuid):
         self.name = name
         self.settings = {"index.uuid": uuid}
         self.mapping = {}
-        self.aliases = set()
+        self.aliases = {}
+        """The options of each."""
+        self.primary_term = 1
+        self.is_closed = False
         self.documents = {}
         self.searchable = []
         """As of the last refresh, by sequence number."""
         self._writes = 0
+
+    def matches(self, pattern, everything):
+        """A wildcard finds a hidden index by an alias that is not hidden."""
+        names = [n for n, own in self.aliases.items() if everything or not own.get("is_hidden")]
+        if everything or not (self.is_closed or "index.hidden" in self.settings):
+            names.append(self.name)
+        return any(fnmatchcase(name, pattern) for name in names)
+
+    def set_closed(self, is_closed):
+        self.primary_term += is_closed != self.is_closed
+        self.is_closed = is_closed
+
+    def require_open(self):
+        if self.is_closed:
+            raise RefusalError(400, "index_closed_exception", "closed")
 
     def refresh(self):
         self.searchable = list(self.documents.values())

@@ -53,7 +53,8 @@ def create(client: Client, name: str, definition: Definition, old: Index | None)
             alias: {**options, "is_write_index": False}
             for alias, options in definition.aliases.items()
             if options.get("is_write_index")
-        },
+        }
+        | {_closing_alias(name): _RETIRED},
     }
     # Now, since the new index may take the last shard that the cluster allows.
     _open_nowhere(client)
@@ -61,15 +62,13 @@ def create(client: Client, name: str, definition: Definition, old: Index | None)
         index = open_index(client, name, body)
     if index.name != name:
         raise OvertakenError
-    if aliases := list(definition_of(client, index).aliases):
-        try:
-            removal = {"remove": {"index": name, "aliases": aliases}}
-            client.request("POST", "/_aliases", {"actions": [removal]})
-        except RefusedError:
-            if definition_of(client, index).aliases:
-                raise
+    closing = _closing_alias(name)
+    _remove_aliases(client, index, definition_of(client, index).aliases.keys() - {closing})
     if old:
         _outrank(client, index, old)
+    _remove_aliases(client, index, {closing})
+    # A close that was given up on may have run since.
+    client.request("POST", f"/{index.path}/_open")
     return index
 
 
@@ -118,6 +117,12 @@ def find_successors(client: Client, name: str, live: Index | None) -> list[str]:
     return [other for other in found if stem(other) == own and not (live and other == live.name)]
 
 
+def is_unused(client: Client, index: Index) -> bool:
+    """Whether it was never swapped in."""
+    about = definition_of(client, index)
+    return stem(index.name) not in about.aliases and about.settings.get(_HIDDEN) == "true"
+
+
 def discard(client: Client, names: Sequence[str], live: Index | None) -> None:
     """Refused if `live` has been swapped out meanwhile, perhaps for one of them."""
     if not names:
@@ -142,12 +147,28 @@ def _open_nowhere(client: Client) -> Index:
     return open_index(client, DISCARDED_INDEX, {"settings": HIDDEN, "mappings": {"dynamic": False}})
 
 
+def _closing_alias(name: str) -> str:
+    """It is gone before the index is filled, so a close that runs late finds nothing to close."""
+    return f"{stem(name)}.closing-{name.rpartition('-')[2]}"
+
+
+def _remove_aliases(client: Client, index: Index, aliases: set[str]) -> None:
+    if not aliases:
+        return
+    try:
+        removal = {"remove": {"index": index.name, "aliases": sorted(aliases)}}
+        client.request("POST", "/_aliases", {"actions": [removal]})
+    except RefusedError:
+        if not aliases.isdisjoint(definition_of(client, index).aliases):
+            raise
+
+
 def _outrank(client: Client, new: Index, old: Index) -> None:
     """The first index's name becomes an alias of this one. A write that was guarded by a sequence
     number from there must not match here, and cannot under a higher primary term."""
     highest = max(_primary_terms(client, old))
     while min(_primary_terms(client, new)) <= highest:
-        client.request("POST", f"/{new.path}/_close")
+        client.request("POST", f"/{quote(_closing_alias(new.name), safe='')}/_close")
         client.request("POST", f"/{new.path}/_open")
 
 

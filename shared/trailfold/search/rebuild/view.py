@@ -14,8 +14,8 @@ from urllib.parse import quote
 
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
-from trailfold.search.index import Index, find_index
-from trailfold.search.names import generation_of, new_generation
+from trailfold.search.index import Index, find_concrete, find_index
+from trailfold.search.names import generation_of, new_generation, stem
 from trailfold.search.pages import Pager
 from trailfold.search.rebuild import generations
 from trailfold.search.rebuild.definitions import changes, definition_of
@@ -44,14 +44,15 @@ class ViewRebuild:
     def clear_up(self) -> Outcome | int:
         """Ends an earlier run that had made its swap. Otherwise gives how many indexes went."""
         record = self._record.read()
-        if not (generation := record.successor):
-            return 0
         try:
+            strays = self._discard_strays()
+            if not (generation := record.successor):
+                return strays
             home = self._home()
             if home and generation_of(home.name) == generation:
                 self._finish(generation)
                 return Outcome(home.name)
-            return self._give_up(generation, home)
+            return strays + self._give_up(generation, home)
         except TrailfoldError as error:
             raise without_values(error, self._view, record.indexes) from None
 
@@ -79,9 +80,11 @@ class ViewRebuild:
         except TableError as error:
             cause: TrailfoldError = successors.without_values(error)
             with suppress(TrailfoldError):
-                cause = cause if self._record.read().successor == generation else OvertakenError()
+                is_own = self._record.read().successor == generation
+                cause = cause if is_own else OvertakenError()
                 if (home := self._home()) is None or generation_of(home.name) != generation:
-                    self._give_up(generation, home, filling.blocked)
+                    # The later run's swap must not keep this one from removing its own.
+                    self._give_up(generation, home if is_own else None, filling.blocked)
             raise cause from None
         except TrailfoldError as error:
             raise successors.without_values(error) from None
@@ -91,6 +94,25 @@ class ViewRebuild:
 
     def _home(self) -> Index | None:
         return find_index(self._client, quote(self._view.name, safe=""))
+
+    def _discard_strays(self) -> int:
+        """What a run created after it had been replaced, and did not live to remove."""
+        client, view = self._client, self._view
+        if (home := self._home()) is None:
+            return 0
+        starts = {f"{stem(home.name)}.", view.index_prefix} - {""}
+        found = {name for start in starts for name in generations.find_generations(client, start)}
+        # A run enters the record before it creates an index, so this read comes after the listing.
+        record, strays = self._record.read(), []
+        for name in sorted(found):
+            if generation_of(name) in (record.successor, generation_of(home.name)):
+                continue
+            index = find_concrete(client, name)
+            is_own = index and (index.view == view.name or stem(name) == stem(home.name))
+            if index and is_own and generations.is_unused(client, index):
+                strays.append(name)
+        generations.discard(client, strays, None)
+        return len(strays)
 
     def _give_up(self, generation: str, home: Index | None, blocked: Iterable[str] = ()) -> int:
         """`blocked` is for a run that has been replaced, and so is no longer in the record."""

@@ -181,9 +181,9 @@ class CatchUp:
             # A write may still land, so the piece stays under its lease.
             raise
         except Exception:
-            self._notes.release(piece.id, note.items)
+            self._notes.release(piece, note.items)
             raise
-        self._notes.release(piece.id, left)
+        self._notes.release(piece, left)
         finished = self._letters.sound({*note.items} - {*left})
         self._on_piece(len(finished), total - number - 1)
         return not left

@@ -189,16 +189,21 @@ class Notes:
         swap_own(self._client, self.path, [id_], take)
         return claimed[-1]
 
-    def release(self, id_: str, left: list[str]) -> None:
-        """A piece that was claimed, with the ids that are still to be built."""
+    def release(self, piece: Listed, left: list[str]) -> None:
+        """One that was claimed, with the ids that are still to be built."""
+        was_held = []
 
         def revise(_: str, source: dict[str, Any] | None) -> bytes | None:
-            if not source or source["holder"] != self._holder:
+            was_held.append(bool(source and source["holder"] == self._holder))
+            if not (source and was_held[-1]):
                 return None
             rest = msgspec.structs.replace(decode_stored(source, Note), items=left, count=len(left))
             return encode_json(self._lease.off(rest)) if left else DELETE
 
-        swap_own(self._client, self.path, [id_], revise)
+        swap_own(self._client, self.path, [piece.id], revise)
+        if not was_held[-1]:
+            # Its lease has lapsed, so an unchecked write may have followed another worker's.
+            self.post(split(piece.note, left))
 
     def _put(self, notes: dict[str, Note]) -> dict[str, Note]:
         action = b'{"index":{"_id":"%b"}}\n%b\n'
