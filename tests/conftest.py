@@ -21,6 +21,7 @@ from tests.support.site import Site
 from tests.support.workers import Workers
 from trailfold.local.opensearch import running_opensearch
 from trailfold.pipeline.garbage import collect_seldom
+from trailfold.search import client
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -52,6 +53,13 @@ def _no_waiting_for_the_disk():
     """No test cuts the power."""
     with patch("os.fsync", lambda _: None):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting_for_late_requests(request, monkeypatch):
+    """The simulation has a clock of its own. Elsewhere a test says when a late request lands."""
+    if request.path.parent.name != "simulation":
+        monkeypatch.setattr(client, "LATE_REQUEST_SECONDS", 0)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -105,8 +113,8 @@ def schema():
 def _tidy_indexes(schema, opensearch):
     """Each index that is left costs the server at every change to any other."""
     yield
-    with closing(OpenSearch(opensearch, timeout=60)) as client:
-        client.indices.delete(index=f"{schema.lower()}*")
+    with closing(OpenSearch(opensearch, timeout=60)) as server:
+        server.indices.delete(index=f"{schema.lower()}*")
 
 
 @pytest.fixture

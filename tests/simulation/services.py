@@ -39,7 +39,7 @@ class Services:
 
     def install(self, patches):
         patches.replace(open_storage, self._open_storage)
-        patches.set(Nodes, "send", lambda _, *request: self._to_search(*request))
+        patches.set(Nodes, "_send_to", lambda _, _node, *request: self._to_search(*request))
         patches.set(opening, "_engine", self._open_engine)
 
     def _open_storage(self, location):

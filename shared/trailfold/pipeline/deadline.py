@@ -19,6 +19,10 @@ class Deadline:
     def seconds_left(self) -> float:
         return self._at - time.monotonic()
 
+    def is_endless(self) -> bool:
+        """As a command's is."""
+        return self._at == inf
+
     def note_round(self, changes: int, seconds: float) -> None:
         if changes:
             self._seconds_per_change = seconds / changes

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from trailfold.changes.batch import Batch, Delivery
 from trailfold.changes.change import Change, by_table
@@ -26,6 +26,9 @@ from trailfold.pipeline.spans import WHOLE, Span
 from trailfold.pipeline.stats import leave_slip
 from trailfold.pipeline.trail_reset import ResetGuard
 from trailfold.storage.base import Storage
+
+if TYPE_CHECKING:
+    from trailfold.search.target import SearchTarget
 
 # Folding across chunks spares the targets work. These bound the memory that it takes: one round
 # of batches is being written while the next is being filled.
@@ -113,7 +116,7 @@ class RoundWriter:
         self._failed_tables: set[str] = set()
         self._in_parts: set[str] = set()
         self._in_doubt: set[str] = set()
-        """The locations of this round whose write to OpenSearch failed on the way."""
+        """The locations of this round whose write to OpenSearch failed, or may still land."""
         self._pauses: Pauses | None = None
         """As they were when this round was about to be written."""
         self.pool = ThreadPoolExecutor(_PARALLEL_REQUESTS)
@@ -234,11 +237,19 @@ class RoundWriter:
             raise pause.error()
         for intent in self.in_flight.intents.values():
             intent.result()
+        client = cast("SearchTarget", target).client
+        lost = client.lost_creates
         try:
-            return target.write(batch)
+            # A command cannot count on a sweep to act on its intents.
+            if self._deadline.is_endless():
+                return client.outlasting_lost_creates(partial(target.write, batch))
+            letters = target.write(batch)
         except BaseException:
             self._in_doubt.update(batch.chunks)
             raise
+        if client.lost_creates != lost:
+            self._in_doubt.update(batch.chunks)
+        return letters
 
     def _check(self, batch: Batch) -> None:
         self.guard.remember(batch.table)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from hashlib import sha256
-from math import isinf
 
 from trailfold.changes.batch import Batch
 from trailfold.config.settings import Settings
@@ -17,7 +16,7 @@ from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.state import open_state
-from trailfold.search.client import Client
+from trailfold.search.client import LATE_REQUEST_SECONDS, Client
 from trailfold.search.pages import Pager, refresh
 from trailfold.search.target import SearchTarget
 from trailfold.search.views.catch_up import CatchUp, SwappedError
@@ -32,7 +31,6 @@ from trailfold.storage.base import Storage
 
 # A function cannot outlive its deadline. A command can, but holds no note for nearly this long.
 _COMMAND_LEASE_SECONDS = 900
-_LATE_REQUEST_SECONDS = 120
 _WORTH_A_REFRESH = 1000
 
 
@@ -85,11 +83,12 @@ class ViewRun:
         self._views = views
         self._deadline = deadline
         self._report = report
-        self._is_command = isinf(seconds := deadline.seconds_left())
+        self._is_command = deadline.is_endless()
         if self._is_command:
             lease = Lease(_COMMAND_LEASE_SECONDS, [])
         else:
-            lease = Lease(seconds + _LATE_REQUEST_SECONDS, sorted(set(map(_tag, chunks))))
+            seconds = deadline.seconds_left() + LATE_REQUEST_SECONDS
+            lease = Lease(seconds, sorted(set(map(_tag, chunks))))
         self._lease = lease
         self._notes = Notes(views.client, lease)
         self._is_stirred = False

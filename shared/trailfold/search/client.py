@@ -1,10 +1,11 @@
 """Requests to OpenSearch: sized in bytes, split when too large, and retried item by item."""
 
+import logging
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
 import msgspec
@@ -14,6 +15,12 @@ from trailfold.config.search import SearchSettings
 from trailfold.errors import OutageError, TableError
 from trailfold.search.nodes import NoAnswerError, Nodes, Reply, proxy_refusal
 
+logger = logging.getLogger("trailfold")
+
+T = TypeVar("T")
+
+LATE_REQUEST_SECONDS = 120
+"""How long a request may still run after its sender has given up on it."""
 _FIRST_PAUSE_SECONDS = 0.05
 _CHECK_ADDRESS = "Check the cluster and its address, then apply the chunk again"
 
@@ -81,6 +88,21 @@ class Client:
 
     def backoff(self) -> Backoff:
         return Backoff(self.address, self._settings)
+
+    @property
+    def lost_creates(self) -> int:
+        return self._nodes.lost_creates
+
+    def outlasting_lost_creates(self, write_and_check: Callable[[], T]) -> T:
+        """For a command whose writes nobody will repeat later."""
+        while True:
+            lost, result = self.lost_creates, write_and_check()
+            if self.lost_creates == lost:
+                return result
+            logger.warning(
+                "a write got no answer, so its rows are checked again in %d s", LATE_REQUEST_SECONDS
+            )
+            time.sleep(LATE_REQUEST_SECONDS)
 
     def not_opensearch(self) -> OutageError:
         return OutageError(f"{self.address} does not answer as OpenSearch does", _CHECK_ADDRESS)

@@ -9,7 +9,13 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import urllib3
-from urllib3.exceptions import HTTPError, InsecureRequestWarning, ProxyError, SSLError
+from urllib3.exceptions import (
+    ConnectTimeoutError,
+    HTTPError,
+    InsecureRequestWarning,
+    ProxyError,
+    SSLError,
+)
 
 from trailfold.config.search import SearchSettings
 from trailfold.config.secrets import reveal
@@ -20,10 +26,15 @@ logger = logging.getLogger("trailfold")
 
 _REST_SECONDS = 30
 _GATEWAY_FAULTS = (502, 503, 504)
+_PERHAPS_PASSED_ON = (502, 504)
 
 
 class NoAnswerError(Exception):
     """The request may or may not have arrived."""
+
+
+class NotSentError(NoAnswerError):
+    """There was no connection."""
 
 
 class Reply(NamedTuple):
@@ -56,6 +67,9 @@ class Nodes:
         ]
         self.address = ", ".join(node.address for node in self._nodes)
         self._turns = count()
+        self.lost_creates = 0
+        """Requests that got no answer, and may yet create a document after its delete. Any other
+        late write only conflicts."""
         self._pool = _open_pool(settings, uses_tls="https://" in self.address)
         self._signer = None
         if settings.sigv4.region:
@@ -70,11 +84,24 @@ class Nodes:
         *others, last = self._in_order()
         for node in others:
             try:
-                if (reply := self._send_to(node, method, path, body)).status not in _GATEWAY_FAULTS:
+                if (reply := self._try(node, method, path, body)).status not in _GATEWAY_FAULTS:
                     return reply
             except (NoAnswerError, OutageError) as error:
                 logger.warning("%s is left out for a while: %s", node.address, error)
-        return self._send_to(last, method, path, body)
+        return self._try(last, method, path, body)
+
+    def _try(self, node: _Node, method: str, path: str, body: bytes) -> Reply:
+        is_lost = False
+        try:
+            reply = self._send_to(node, method, path, body)
+            is_lost = reply.status in _PERHAPS_PASSED_ON
+            return reply
+        except NoAnswerError as error:
+            is_lost = not isinstance(error, NotSentError)
+            raise
+        finally:
+            if is_lost and b'{"create":' in body:
+                self.lost_creates += 1
 
     def _in_order(self) -> list[_Node]:
         turn, rested = next(self._turns) % len(self._nodes), time.monotonic() - _REST_SECONDS
@@ -143,7 +170,8 @@ def _explained(error: HTTPError, address: str) -> Exception:
             "and a client certificate in opensearch.tls.key_store",
         )
     where = " from the proxy" if cause is not error else ""
-    return NoAnswerError(f"no answer{where} ({type(cause).__name__})")
+    kind = NotSentError if isinstance(cause, ConnectTimeoutError) else NoAnswerError
+    return kind(f"no answer{where} ({type(cause).__name__})")
 
 
 def proxy_refusal(address: str) -> OutageError:

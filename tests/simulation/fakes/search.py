@@ -60,7 +60,9 @@ class FakeSearch:
             terms = {index.name: {"primary_terms": {"0": index.primary_term}} for index in found}
             return {"metadata": {"indices": terms}} if terms else {}
         require_known(parameters, _PARAMETERS - {"filter_path"}, "parameters")
-        body = decode(data) if data else {}
+        return self._answer_unfiltered(method, parts, parameters, decode(data) if data else {})
+
+    def _answer_unfiltered(self, method, parts, parameters, body):
         match method, *parts:
             case "POST", name, "_mget":
                 return self._get(name, body)

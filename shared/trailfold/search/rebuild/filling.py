@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from urllib.parse import quote
 
 from trailfold.errors import TableError
@@ -130,7 +131,10 @@ class Filling:
                 self._require_none_lost(publisher.faults, record)
             return len(ids)
 
-        return map_ahead(build, pieces, threads or self._client.connections + 1)
+        def build_for_good(ids: list[str]) -> int:
+            return self._client.outlasting_lost_creates(partial(build, ids))
+
+        return map_ahead(build_for_good, pieces, threads or self._client.connections + 1)
 
     def _require_none_lost(self, faults: dict[str, Fault], record: Record) -> None:
         """One that the old indexes lack too gets its dead letter after the swap."""

@@ -175,18 +175,24 @@ class CatchUp:
             return False
         if (note := self._notes.claim(piece.id)) is None:
             return True
+        lost = self._client.lost_creates
         try:
             left = self._settle(note.items)
         except OutageError:
             # A write may still land, so the piece stays under its lease.
             raise
         except Exception:
-            self._notes.release(piece, note.items)
+            self._release(piece, note.items, lost)
             raise
-        self._notes.release(piece, left)
+        self._release(piece, left, lost)
         finished = self._letters.sound({*note.items} - {*left})
         self._on_piece(len(finished), total - number - 1)
         return not left
+
+    def _release(self, piece: Listed, left: list[str], lost_creates_before: int) -> None:
+        """After a request that may still land, the piece is built again when its lease ends."""
+        if self._client.lost_creates == lost_creates_before:
+            self._notes.release(piece, left)
 
     def _settle(self, ids: list[str]) -> list[str]:
         """Gives those that the time did not suffice for."""
