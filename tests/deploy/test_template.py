@@ -21,6 +21,7 @@ from trailfold.cloud.function import UnfinishedError, warm_applier
 from trailfold.config.load import load_settings
 from trailfold.local.file_writer import json_chunk
 from trailfold.local.sail import SailEngine
+from trailfold.pipeline import stats, upkeep
 from trailfold.warehouse.engines.failures import fell_silent
 
 DOMAIN = "arn:aws:es:eu-west-1:123456789012:domain/search"
@@ -79,14 +80,14 @@ class Account:
             secrets.create_secret(Name=f"{site.schema}{n}", SecretString=s)["ARN"]
             for n, s in enumerate((login, site.url))
         ]
-        settings = f"""
+        self.settings = f"""
             opensearch.url = "${{aws:{arns[1]}}}"
             warehouse.path = "{site.root / "warehouse"}"
             functions.part_bytes = 2000
             sweep.grace_seconds = 0
             sweep.retry_seconds = 0
         """
-        s3.put_object(Bucket=self.chunks, Key="trailfold.toml", Body=settings)
+        s3.put_object(Bucket=self.chunks, Key="trailfold.toml", Body=self.settings)
         given = {"SettingsObject": f"{self.chunks}/trailfold.toml", "OtherSecretArns": arns[1]}
         given |= parameters or {"OpenSearchSecretArn": arns[0]}
         names = {"NewChunkBucket": self.chunks, "StateBucket": state, "ErrandQueue": self.queue}
@@ -139,7 +140,16 @@ class Account:
 
     def stage_for_spark(self):
         self.configure("[warehouse.spark]")
-        self.apply(self.upload("for-spark", [insert(90, 90, A=90)]))
+        self.apply(self.upload("for-spark", [insert(1, 90, A=90)]))
+        self.s3.put_object(Bucket=self.chunks, Key="trailfold.toml", Body=self.settings)
+        warm_applier.cache_clear()
+
+    def keep_up(self):
+        self.configure("warehouse.keep_days = 0\n[warehouse.spark]")
+        always_due = patch.object(upkeep, "_PRUNE_EVERY_SECONDS", -1)
+        with always_due, patch.object(stats, "_SETTLED_SECONDS", -1):
+            self.tick()
+            self.tick()
 
     def mend_a_views_dead_letter(self):
         view = f'table = "{self.site.table}"\nmappings.properties.A.type = "byte"'
@@ -168,7 +178,8 @@ def account(request, search, proxy, s3, monkeypatch):
 
 def test_the_roles_allow_every_call_and_nothing_else(account, proxy, capsys):
     stack = account.stack
-    account.apply(queued(account.upload("large", [insert(n + 1, n, A=n) for n in range(60)])))
+    account.stage_for_spark()
+    account.apply(queued(account.upload("large", [insert(n + 2, n, A=n) for n in range(60)])))
     account.upload("lost", [truncate(70), insert(71, 1, A="text"), move(72, 2, 3), delete(73, 4)])
     account.tick()
     [fault] = [line for line in account.apply({"doctor": True})["findings"] if "FAIL" in line]
@@ -177,7 +188,7 @@ def test_the_roles_allow_every_call_and_nothing_else(account, proxy, capsys):
     for _ in range(3):
         account.tick()
     account.merge_after_a_lost_outcome()
-    account.stage_for_spark()
+    account.keep_up()
     account.mend_a_views_dead_letter()
     if stack.environment()["TRAILFOLD_OPENSEARCH_SIGV4_REGION"]:
         assert all("/eu-west-1/es/" in call.headers["Authorization"] for call in proxy.calls)
