@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.rebuilding import Run, indexes
 from tests.support.records import insert, update
+from tests.support.replicat import fill
 from trailfold.cli.main import main
 from trailfold.doctor.views import check_rebuilds
 from trailfold.errors import TableError
@@ -54,6 +55,31 @@ def test_declared_types_and_drops_apply_and_the_users_own_choices_stay(search, c
     assert "index.hidden" not in about["settings"]
 
 
+def test_what_another_writer_stored_is_copied_as_it_is(search):
+    kept = {"TAGS": ["a", "b"], "NS": [1, 2], "NONE": [], "O": {"P": [1]}, "D.E": 1, "CUT": 1.5}
+    rows = {
+        "1": {"ID": 1, "AT": "2020-01-01T12:00:00", "SECRET.PIN": 1, "X.Y": 1, **kept},
+        "2": {"ID": 2, "TAGS": "c", "NS": "3"},
+    }
+    fields = {"CUT": {"type": "long"}, "NS": {"type": "keyword"}, "AT": {"type": "date"}}
+    fill(search, rows, mappings={"properties": fields})
+    search.apply([update(1, 1, N=1)])
+    search.configure(types={"NS": "int", "AT": "timestamp"}, drop=("SECRET", "X.Y"))
+    Run(search).finish()
+    assert search.documents() == {
+        "1": {"ID": 1, "AT": "2020-01-01T12:00:00", "N": 1, **kept},
+        "2": {"ID": 2, "TAGS": "c", "NS": 3},
+    }
+    assert search.found({"range": {"NS": {"lt": 10}}}) == ["1", "2"]
+    assert search.found({"term": {"D.E": 1}}) == ["1"]
+
+
+def test_times_are_respelt_for_a_date_field_of_another_format(search):
+    search.apply([insert(1, 1, AT="2020-01-01:12:00:00")])
+    Run(search, definition=Definition(mapping={"properties": {"AT": {"type": "date"}}})).finish()
+    search.assert_holds({"ID": 1, "AT": "2020-01-01T12:00:00"})
+
+
 @pytest.mark.parametrize("kind", ["_index_template", "_template"])
 def test_todays_template_for_the_tables_own_name_applies(search, kind):
     search.apply([insert(1, 1, A="x")])
@@ -89,16 +115,18 @@ def test_no_wildcard_or_alias_of_a_template_shows_a_row_twice(search):
     assert counts == [1, 1, 1, 1]
 
 
-@pytest.mark.parametrize(("value", "declared"), [(Decimal("1.5"), "int"), ("soon", "date")])
-def test_a_stored_row_that_does_not_fit_is_named_by_its_column(search, value, declared):
-    search.apply([insert(1, 1, A=value)])
-    search.declare(A=declared)
-    with pytest.raises(TableError, match="value of A does not fit") as raised:
+@pytest.mark.parametrize(
+    ("column", "value", "declared"), [("A.B", Decimal("1.5"), "int"), ("A", "soon", "date")]
+)
+def test_a_stored_row_that_does_not_fit_is_named_by_its_column(search, column, value, declared):
+    search.apply([insert(1, 1, **{column: value})])
+    search.declare(**{column: declared})
+    with pytest.raises(TableError, match=f"value of {column} does not fit") as raised:
         Run(search).finish()
     assert str(value) not in str(raised.value)
     assert indexes(search, search.index) == [search.index]
     search.apply([insert(2, 2)])
-    search.assert_holds({"ID": 1, "A": value}, {"ID": 2})
+    search.assert_holds({"ID": 1, column.replace(".", "%2E"): value}, {"ID": 2})
 
 
 def test_a_change_that_only_the_new_index_refuses_stops_the_rebuild_and_not_the_row(search):

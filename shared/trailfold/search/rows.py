@@ -5,7 +5,6 @@ from collections.abc import Callable, Container, Mapping
 
 from trailfold.changes.batch import Batch
 from trailfold.changes.position import NOWHERE
-from trailfold.changes.state import RowState
 from trailfold.changes.values import MisfitError
 from trailfold.search.fit import choose_fitter
 from trailfold.search.index import Index
@@ -44,7 +43,7 @@ class FittedRows:
         for column, name in names.items():
             self._fit(column, fields.get(name, {}), columns[name])
         if any(column != name for column, name in names.items()):
-            self.states = {key: _renamed(state, names) for key, state in self.states.items()}
+            self.states = {key: state.renamed(names) for key, state in self.states.items()}
 
     def _fit(self, column: str, field: dict[str, object], sample: Column) -> None:
         if (fit := choose_fitter(field, sample.values)) is None:
@@ -64,12 +63,3 @@ class FittedRows:
                 if state is self._batch.rows[key]:
                     self.states[key] = state.above(NOWHERE)
                 self.states[key].values[column] = fitted
-
-
-def _renamed(state: RowState, names: Mapping[str, str]) -> RowState:
-    return RowState(
-        state.floor,
-        {names[column]: value for column, value in state.values.items()},
-        state.base,
-        {names[column]: position for column, position in state.positions.items()},
-    )

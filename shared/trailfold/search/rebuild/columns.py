@@ -4,6 +4,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 
+from msgspec.structs import replace
+
 from trailfold.changes.change import CHANGE_ID, Table
 from trailfold.changes.keys import key_reader
 from trailfold.changes.types import ColumnType, Kind
@@ -98,7 +100,12 @@ class Columns:
         return self._settings.declared_type(column_name(name))
 
     def _is_dropped(self, name: str) -> bool:
-        return name not in self._never_dropped and self._settings.is_left_out(column_name(name))
+        settings, column = self._settings, column_name(name)
+        if "." in name:
+            # To the server, another writer's A.B is a part of A, so either name drops or keeps it.
+            whole = {f'"{column}"': column_name(name.partition(".")[0])}
+            return replace(settings, rename=whole).new_name(column) is None
+        return name not in self._never_dropped and settings.is_left_out(column)
 
 
 def _suits(users: Field, ours: Field, declared: ColumnType | None) -> bool:

@@ -15,22 +15,21 @@ from contextlib import suppress
 from functools import partial
 from urllib.parse import quote
 
-from trailfold.changes.batch import Batch
 from trailfold.config.table import TableSettings
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.documents import decode_row
 from trailfold.search.index import Index, find_concrete, find_index, read_index
-from trailfold.search.mappings import map_columns, require_whole_source
+from trailfold.search.mappings import require_whole_source
 from trailfold.search.names import column_name, new_generation, stem
 from trailfold.search.pages import EVERYTHING, Hit, Pager, refresh
 from trailfold.search.rebuild import generations
 from trailfold.search.rebuild.columns import Columns
 from trailfold.search.rebuild.definitions import Definition, changes, definition_of, from_templates
+from trailfold.search.rebuild.fitting import fit_stored
 from trailfold.search.rebuild.generations import Outcome, OvertakenError, Succession
 from trailfold.search.rebuild.parallel import map_ahead
 from trailfold.search.row_writer import RowWriter
-from trailfold.search.rows import FittedRows
 from trailfold.search.tombstones import Mark, Tombstones
 from trailfold.search.views.shape import View, find_fields
 from trailfold.search.views.tables import RowIndex, find_tables, require_joinable
@@ -121,28 +120,23 @@ class TableRebuild:
             on_progress(done := done + count, total)
 
     def _copy(self, new: Index, hits: list[Hit]) -> int:
-        columns = self._columns
-        batch = Batch(columns.table)
-        batch.key = columns.table.key
-        batch.rows = {hit["_id"]: decode_row(hit["_source"]) for hit in hits}
-        images = {id_: state.values for id_, state in batch.rows.items()}
-        columns.require_same_ids(images)
-        columns.convert(images.values())
-        batch.columns = dict.fromkeys(set[str]().union(*images.values()), batch.truncated)
+        states = {hit["_id"]: decode_row(hit["_source"]) for hit in hits}
+        images = {id_: state.values for id_, state in states.items()}
+        self._columns.require_same_ids(images)
+        self._columns.convert(images.values())
 
         # Workers, and other slices, may have mapped more columns.
         if (latest := find_concrete(self._client, new.name)) is None:
             raise OvertakenError
-        mapped = partial(map_columns, self._client, latest)
-        rows = FittedRows(batch, mapped, columns.joined, name_of=str)
+        misfits = fit_stored(self._client, self._old, latest, self._columns, images)
         writer = RowWriter(self._client, new)
-        writer.write(rows.states, rows.misfits)
+        writer.write(states, misfits)
         mark = self._tombstones.read_mark()
         _require_going_on(new.name, mark)
-        floors = self._tombstones.floors(rows.states, mark.newest, mark.truncated)
+        floors = self._tombstones.floors(states, mark.newest, mark.truncated)
         writer.raise_floors(floors)
         for key, refusal in writer.set_aside.items():
-            if key not in floors or rows.states[key].above(floors[key]).values:
+            if key not in floors or states[key].above(floors[key]).values:
                 raise _misfit(refusal.blamed)
         return len(hits)
 
