@@ -7,7 +7,7 @@ from threading import Event
 import pytest
 
 from tests.support.history import history
-from tests.support.rebuilding import EVERY_REQUEST, Run, indexes, polling
+from tests.support.rebuilding import EVERY_REQUEST, SWAP, Run, indexes, polling
 from tests.support.records import delete, insert, truncate, update
 from trailfold.errors import TableError
 from trailfold.search.rebuild.generations import OvertakenError
@@ -68,7 +68,7 @@ def test_a_row_that_goes_between_the_copys_read_and_its_write_stays_gone(search,
 
 def test_a_truncate_after_the_copy_reaches_the_new_index(search):
     search.apply([insert(1, 1), insert(9, 2)])
-    Run(search).before("POST /_aliases", lambda: search.apply([truncate(5)])).finish()
+    Run(search).before(SWAP, lambda: search.apply([truncate(5)])).finish()
     search.assert_holds({"ID": 2})
 
 
@@ -94,7 +94,7 @@ def test_a_worker_that_stalls_through_a_swap_overwrites_nothing(search, proxy, e
 def test_a_worker_that_began_before_the_rebuild_and_wrote_after_the_copy_is_not_lost(search, proxy):
     search.apply([insert(1, 1)])
     run, copied, written = Run(search), Event(), Event()
-    run.before("POST /_aliases", lambda: (copied.set(), written.wait(30)))
+    run.before(SWAP, lambda: (copied.set(), written.wait(30)))
     with ThreadPoolExecutor(1) as pool:
 
         def copy_first(call):
@@ -120,7 +120,7 @@ def test_a_worker_that_stalls_through_an_abandon_leaves_no_index(search, proxy):
     search.assert_holds({"ID": 1}, {"ID": 2})
 
 
-@pytest.mark.parametrize("when", ["/_close", "/_search", "POST /_aliases"])
+@pytest.mark.parametrize("when", ["/_close", "/_search", SWAP])
 def test_of_two_rebuilds_at_once_the_later_one_wins(search, when):
     search.apply([insert(1, 1)])
     later = []
@@ -135,11 +135,11 @@ def test_of_two_rebuilds_at_once_the_later_one_wins(search, when):
 def test_an_abandon_that_comes_too_late_does_not_remove_the_index_in_use(search):
     search.apply([insert(1, 1)])
     first, listed, swapped = Run(search), Event(), Event()
-    second = Run(search).before("POST /_aliases", lambda: (listed.set(), swapped.wait(30)))
+    second = Run(search).before(SWAP, lambda: (listed.set(), swapped.wait(30)))
     with ThreadPoolExecutor(1) as pool:
         late = []
         first.before(
-            "POST /_aliases", lambda: (late.append(pool.submit(second.abandon)), listed.wait(30))
+            SWAP, lambda: (late.append(pool.submit(second.abandon)), listed.wait(30))
         ).finish()
         swapped.set()
     with pytest.raises(TableError, match="another rebuild"):
@@ -149,12 +149,10 @@ def test_an_abandon_that_comes_too_late_does_not_remove_the_index_in_use(search)
 
 def test_a_swap_whose_reply_is_lost_is_no_failure(search):
     search.apply([insert(1, 1)])
-    assert Run(search).repeating("POST /_aliases").finish().documents == 1
+    assert Run(search).repeating(SWAP).finish().documents == 1
 
 
-@pytest.mark.parametrize(
-    "when", range(1, 60) if EVERY_REQUEST else ["/_close", "/_search", "POST /_aliases"]
-)
+@pytest.mark.parametrize("when", range(1, 60) if EVERY_REQUEST else ["/_close", "/_search", SWAP])
 def test_after_a_crash_workers_go_on_and_the_next_run_ends_it(search, when):
     chunks, rows = shuffled(search, 7, 60, 10)
     search.apply(*chunks[:3])

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.rebuilding import Run, indexes
+from tests.support.rebuilding import SWAP, Run, indexes
 from tests.support.records import insert, update
 from tests.support.replicat import fill
 from trailfold.cli.main import main
@@ -108,7 +108,7 @@ def test_no_wildcard_or_alias_of_a_template_shows_a_row_twice(search):
     try:
         search.apply([insert(1, 1)])
         run = Run(search)
-        run.before("/_bulk", lambda: run.before("POST /_aliases", count))
+        run.before("/_bulk", lambda: run.before(SWAP, count))
         run.before("/_bulk", lambda: run.before("/_settings", count)).finish()
     finally:
         search.request("DELETE", f"/_template/{search.index}")
@@ -142,7 +142,7 @@ def test_a_change_that_only_the_new_index_refuses_stops_the_rebuild_and_not_the_
 def test_at_the_swap_such_a_change_is_a_dead_letter(search):
     search.apply([insert(1, 1, A=1)])
     run = Run(search, definition=Definition(mapping={"properties": {"A": {"type": "byte"}}}))
-    run.before("POST /_aliases", lambda: search.apply([update(2, 1, A=500)])).finish()
+    run.before(SWAP, lambda: search.apply([update(2, 1, A=500)])).finish()
     search.assert_holds({"ID": 1, "A": 1})
     assert [letter["key"] for letter in search.letters()] == ["1"]
 

@@ -7,7 +7,7 @@ from urllib.error import HTTPError
 
 import pytest
 
-from tests.support.rebuilding import EVERY_REQUEST, Run, indexes, polling
+from tests.support.rebuilding import EVERY_REQUEST, SWAP, Run, indexes, polling
 from tests.support.records import delete, insert, update
 from tests.support.views import SiteView
 from tests.views.test_promise_of_views import QUERIES, TABLES, VIEWS, cut
@@ -69,7 +69,7 @@ def test_a_change_during_the_swap_waits_for_it(search, view):
     view.declare(OWNERS)
     view.apply(OWNERS=[insert(1, 1, NAME="a")])
     run = Run(search, view.name)
-    run.before("POST /_aliases", lambda: view.apply(OWNERS=[update(2, 1, NAME="b")])).finish()
+    run.before(SWAP, lambda: view.apply(OWNERS=[update(2, 1, NAME="b")])).finish()
     assert view.documents() == {"1": {"ID": 1, "NAME": "b"}}
 
 
@@ -95,7 +95,7 @@ def test_what_other_programs_write_is_carried_over_or_refused(search, view):
     for id_ in (1, 8, 9):
         rate(id_, id_)
     run = Run(search, view.name)
-    run.before("-views/_refresh", meanwhile).before("POST /_aliases", too_late).finish()
+    run.before("-views/_refresh", meanwhile).before(SWAP, too_late).finish()
     rate(9, 10)
     assert view.documents() == {
         "1": {"ID": 1, "NAME": "b", "stars": 1},
@@ -162,7 +162,7 @@ def test_a_view_follows_a_table_that_is_rebuilt_without_a_column(search, view):
     assert view.documents() == {"1": {"ID": 1}, "2": {"ID": 2}}
 
 
-@pytest.mark.parametrize("when", range(1, 130) if EVERY_REQUEST else ["POST /_aliases"])
+@pytest.mark.parametrize("when", range(1, 130) if EVERY_REQUEST else [SWAP])
 def test_after_a_crash_the_next_run_ends_it(search, view, workers, when):
     view.declare(SHARED)
     view.apply(OWNERS=[insert(n, n, NAME="a", CITY="x") for n in (1, 2)])

@@ -11,6 +11,8 @@ import pytest
 from trailfold.pipeline.rebuild import Rebuilds
 
 EVERY_REQUEST = bool(os.environ.get("TEST_EVERY_REQUEST"))
+SWAP = "the swap"
+"""Its path does not tell it from the requests that strip a new index of its aliases."""
 
 
 class Killed(BaseException):
@@ -33,6 +35,8 @@ class Run:
             if self._is_dead:
                 raise Killed
             self.requests.append(line := f"{method} {target}")
+            if target.startswith("/_aliases") and b"remove_index" in data:
+                line += SWAP
             for hook in list(self._hooks):
                 when, act = hook
                 if when == len(self.requests) or (isinstance(when, str) and when in line):
@@ -43,7 +47,7 @@ class Run:
         nodes.send = send_with_hooks
 
     def before(self, when, act):
-        """`when` is a request's number, or a part of its method and path."""
+        """`when` is a request's number, a part of its method and path, or SWAP."""
         self._hooks.append((when, lambda _: act()))
         return self
 
