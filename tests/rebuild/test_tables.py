@@ -6,9 +6,10 @@ from decimal import Decimal
 import pytest
 
 from tests.support.rebuilding import SWAP, Run, indexes
-from tests.support.records import insert, update
+from tests.support.records import insert, record, update
 from tests.support.replicat import fill
 from trailfold.cli.main import main
+from trailfold.config.source import PrefixedSource
 from trailfold.doctor.views import check_rebuilds
 from trailfold.errors import TableError
 from trailfold.search.client import Client
@@ -147,11 +148,35 @@ def test_at_the_swap_such_a_change_is_a_dead_letter(search):
     assert [letter["key"] for letter in search.letters()] == ["1"]
 
 
-def test_a_type_that_would_give_rows_other_ids_is_refused(search):
-    search.apply([insert(1, "007")])
-    search.declare(ID="int")
-    with pytest.raises(TableError, match="rows would double"):
+@pytest.mark.parametrize(
+    ("key", "was", "now", "zone"),
+    [
+        ("007", "string", "int", "UTC"),
+        ("2020-01-01 00:00:00", "date", "timestamp", "UTC"),
+        ("2020-01-01 12:00:00", "timestamp", "timestamp", "Asia/Tokyo"),
+    ],
+)
+def test_settings_that_would_give_rows_other_ids_are_refused(search, key, was, now, zone):
+    search.declare(ID=was)
+    search.apply([insert(1, key)])
+    search.declare(ID=now)
+    search.settings.time_zone = zone
+    with pytest.raises(TableError, match="rows would double") as raised:
         Run(search).finish()
+    assert key not in str(raised.value)
+
+
+def test_ids_that_one_of_the_sources_or_a_chunks_own_type_gives_pass(search):
+    search.settings.time_zone = "Asia/Tokyo"
+    row = {"AT": "2020-01-01 12:00:00", "DAY": "2020-01-01 00:00:00"}
+    fill(search, {"2020-01-01 03:00:00_2020-01-01": row})
+    search.configure(key=("AT", "DAY"), types={"AT": "timestamp", "DAY": "date"})
+    search.apply([record("U", 1, after=row | {"DAY": "2020-01-02 00:00:00"})])
+    # As if the chunks' schema had made DAY a date.
+    search.declare(AT="timestamp")
+    search.settings.time_zone = "UTC"
+    search.settings.sources = [PrefixedSource(prefix="tokyo", time_zone="Asia/Tokyo")]
+    assert Run(search).finish().documents == 2
 
 
 def test_what_a_dead_run_left_is_told_of_and_can_be_abandoned(search, capsys):

@@ -60,7 +60,7 @@ def key_reader(table: Table) -> Callable[[Image], str]:
     from another.
     """
     types = {c: table.declared_type(c) or table.types.get(c) for c in table.key}
-    spellers = {c: _speller(column_type) for c, column_type in types.items()}
+    spellers = {c: key_speller(column_type) for c, column_type in types.items()}
     if table.id_form:
         return _formed(IdForm(table.id_form), spellers)
     if len(spellers) != 1:
@@ -86,7 +86,7 @@ def text_key_part(value: Value) -> str:
     return value if isinstance(value, str) else key_part(value)
 
 
-def _speller(column_type: ColumnType | None) -> Callable[[Value], str]:
+def key_speller(column_type: ColumnType | None) -> Callable[[Value], str]:
     if column_type == STRING:
         return text_key_part
     if column_type is None or (parse := _TEXT_PARSERS.get(column_type.kind)) is None:

@@ -91,4 +91,5 @@ class Rebuilds:
         if not own.target:
             # As the chunks spell it, which a quoted name in the settings must match.
             own = self._settings.table(rows.mark.table)
-        return rows.mark.table, TableRebuild(self._client, rows, own, self.views.views, definition)
+        zones, views = self._settings.time_zones(), self.views.views
+        return rows.mark.table, TableRebuild(self._client, rows, own, zones, views, definition)

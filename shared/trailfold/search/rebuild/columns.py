@@ -1,17 +1,14 @@
 """What today's settings make of the columns that a row index holds."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from functools import cache
 
 from msgspec.structs import replace
 
 from trailfold.changes.change import CHANGE_ID, Table
-from trailfold.changes.keys import key_reader
 from trailfold.changes.types import ColumnType, Kind
-from trailfold.changes.values import Image, MisfitError
+from trailfold.changes.values import Image
 from trailfold.config.table import TableSettings
-from trailfold.errors import START_AFRESH, TableError
 from trailfold.mapping.columns import ColumnMap
 from trailfold.search.fields import Field, choose_field, is_own_choice, searchable
 from trailfold.search.fit import DATES, FRACTIONAL_LIMITS, INTEGER_RANGES
@@ -38,7 +35,6 @@ class Columns:
 
     def __init__(self, settings: TableSettings, mark: Mark, joined: Collection[str]) -> None:
         self._settings = settings
-        self._mark = mark
         self.joined = joined
         key = tuple(map(field_name, mark.key))
         self._never_dropped = {TRAIL_FIELD, *key}
@@ -65,25 +61,6 @@ class Columns:
             for name in dropped:
                 image.pop(name, None)
             conversions.image(image)
-
-    def require_same_ids(self, rows: dict[str, Image]) -> None:
-        """A key's type decides how its id is spelt, and later changes must find their rows."""
-        mark = self._mark
-        if not any(map(self._settings.declared_type, mark.key)):
-            return
-        undeclared = key_reader(Table(mark.table, mark.key, id_form=mark.id_form))
-        declared = key_reader(
-            Table(mark.table, mark.key, {}, self._settings.declared_type, id_form=mark.id_form)
-        )
-        for id_, image in rows.items():
-            with suppress(KeyError, MisfitError):
-                key = {column: image[field_name(column)] for column in mark.key}
-                if declared(key) != id_ == undeclared(key):
-                    raise TableError(
-                        f"the declared type of its key, {', '.join(mark.key)}, gives a stored row "
-                        "another id, so rows would double",
-                        f"Declare it as it was, or {START_AFRESH}",
-                    )
 
     def _field(self, name: str, old: Field, mapping: dict[str, object]) -> Field:
         declared, is_joined = self.table.declared_type(name), name in self.joined

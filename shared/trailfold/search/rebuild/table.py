@@ -10,7 +10,7 @@ A successor is filled by one run alone. What a dead run had written and not yet 
 so the next run discards it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from urllib.parse import quote
@@ -28,6 +28,7 @@ from trailfold.search.rebuild.columns import Columns
 from trailfold.search.rebuild.definitions import Definition, changes, definition_of, from_templates
 from trailfold.search.rebuild.fitting import fit_stored
 from trailfold.search.rebuild.generations import Outcome, OvertakenError, Succession
+from trailfold.search.rebuild.ids import StoredIds
 from trailfold.search.rebuild.parallel import map_ahead
 from trailfold.search.row_writer import RowWriter
 from trailfold.search.tombstones import Mark, Tombstones
@@ -43,6 +44,7 @@ class TableRebuild:
         client: Client,
         rows: RowIndex,
         settings: TableSettings,
+        zones: Collection[str],
         views: Sequence[View],
         asked: Definition,
     ) -> None:
@@ -55,6 +57,7 @@ class TableRebuild:
         nodes = (node for view in self._views for node in view.nodes_of(rows.mark.table))
         joined = [column for node in nodes for column in node.join_columns()]
         self._columns = Columns(settings, rows.mark, set(find_fields(joined, rows.index.fields)))
+        self._ids = StoredIds(settings, rows.mark, zones)
 
     def clear_up(self) -> Outcome | int:
         """Ends an earlier run that had made its swap. Otherwise gives how many indexes went."""
@@ -122,7 +125,7 @@ class TableRebuild:
     def _copy(self, new: Index, hits: list[Hit]) -> int:
         states = {hit["_id"]: decode_row(hit["_source"]) for hit in hits}
         images = {id_: state.values for id_, state in states.items()}
-        self._columns.require_same_ids(images)
+        self._ids.require_same(images)
         self._columns.convert(images.values())
 
         # Workers, and other slices, may have mapped more columns.
