@@ -10,10 +10,13 @@ from tests.support.records import insert, record, update
 from tests.support.replicat import fill
 from trailfold.cli.main import main
 from trailfold.config.source import PrefixedSource
+from trailfold.config.table import TableSettings
 from trailfold.doctor.views import check_rebuilds
 from trailfold.errors import TableError
 from trailfold.search.client import Client
+from trailfold.search.rebuild.columns import Columns
 from trailfold.search.rebuild.definitions import Definition
+from trailfold.search.tombstones import Mark
 
 
 def command(search, capsys, *arguments, settings=""):
@@ -54,6 +57,30 @@ def test_declared_types_and_drops_apply_and_the_users_own_choices_stay(search, c
     assert indexes(search, search.index) == [name]
     assert about["settings"]["index.max_result_window"] == "12345"
     assert "index.hidden" not in about["settings"]
+
+
+@pytest.mark.parametrize(
+    ("chosen", "left"),
+    [
+        ({}, ["ID", "NAME", "NM", "X"]),
+        ({"drop": ("NM",)}, ["ID", "X"]),
+        ({"drop": ("name",)}, ["ID", "X"]),
+        ({"keep": ("NM",)}, ["ID", "NAME", "NM"]),
+        ({"keep": ("NAME", "X"), "drop": ("X",)}, ["ID", "NAME", "NM"]),
+        ({"keep": ("X",)}, ["ID", "X"]),
+    ],
+)
+def test_only_drop_and_keep_remove_a_renamed_column_by_either_name(chosen, left):
+    row = dict.fromkeys(["ID", "NAME", "NM", "X"], 1)
+    Columns(TableSettings(rename={"NAME": "NM"}, **chosen), Mark(key=("ID",)), ()).convert([row])
+    assert list(row) == left
+
+
+def test_values_from_before_a_rename_was_set_outlive_a_rebuild(search):
+    search.apply([insert(1, 1, NM="a"), insert(2, 2, NAME="b")])
+    search.configure(rename={"NAME": "NM"})
+    assert Run(search).finish().changes == []
+    search.assert_holds({"ID": 1, "NM": "a"}, {"ID": 2, "NAME": "b"})
 
 
 def test_what_another_writer_stored_is_copied_as_it_is(search):

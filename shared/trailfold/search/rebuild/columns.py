@@ -82,7 +82,9 @@ class Columns:
             # To the server, another writer's A.B is a part of A, so either name drops or keeps it.
             whole = {f'"{column}"': column_name(name.partition(".")[0])}
             return replace(settings, rename=whole).new_name(column) is None
-        return name not in self._never_dropped and settings.is_left_out(column)
+        # A name that `rename` leads away from gets no more changes either, but was not dropped.
+        is_unwanted = settings.is_left_out(column) and settings.new_name(column) is None
+        return is_unwanted and name not in self._never_dropped
 
 
 def _suits(users: Field, ours: Field, declared: ColumnType | None) -> bool:
