@@ -1,5 +1,6 @@
 """With no command run, an index that others filled is written only if no row would double."""
 
+import json
 import re
 from decimal import Decimal
 
@@ -62,12 +63,44 @@ def test_ids_of_another_form_are_refused_with_the_setting_that_matches(
         ({"1": {"id": 1, "a": 1}}, {}, '`rename = { "A" = "a", "ID" = "id" }`'),
         ({"1": {"ID": 1, "a": 1}}, {"dynamic": False}, '`rename = { "A" = "a" }`'),
         ({"1": {"ID": 1}}, {"properties": {"_trail": {"type": "text"}}}, "uses the field _trail"),
+        ({"1": {"ID": 1, "_trail": {"by": SECRET}}}, {}, "uses the field _trail"),
         ({"1": {"ID": 1, "_trail": SECRET}}, {"dynamic": False}, "uses the field _trail"),
     ],
 )
 def test_what_would_double_or_lose_rows_is_refused(search, documents, mappings, cause):
     fill(search, documents, mappings=mappings)
     assert cause in refusal(search, update(1, 1, A=2))
+
+
+def reindex(site, source, target, **definition):
+    site.request("PUT", f"/{target}", definition)
+    site.request("POST", f"/{source}/_refresh")
+    site.request("POST", "/_reindex", {"source": {"index": source}, "dest": {"index": target}})
+    site.request("DELETE", f"/{source}")
+
+
+@pytest.mark.parametrize("updates", [[], [update(2, 1, A=2)]])
+def test_a_copy_that_mapped_trail_by_itself_takes_any_position_and_no_more_fields(search, updates):
+    search.apply([insert(1, 1, A=1), *updates])
+    reindex(search, search.index, copy := f"{search.index}-copy")
+    search.request("PUT", f"/{copy}/_alias/{search.index}")
+    before = search.fields()["_trail"]["properties"]
+    search.apply([update(10**40, 1, B=1), update(10**41, 1, C=1)])
+    search.apply([update(3, 1, A=3, B=0)])
+    search.assert_holds({"ID": 1, "A": 3, "B": 1, "C": 1})
+    assert search.fields()["_trail"]["properties"] == before
+
+
+def test_a_copy_that_took_positions_for_numbers_is_refused_with_a_remedy_that_works(search):
+    search.apply([insert(1, 1, A=1)])
+    copy, second = f"{search.index}-1", f"{search.index}-2"
+    reindex(search, search.index, copy, mappings={"numeric_detection": True})
+    search.request("PUT", f"/{copy}/_alias/{search.index}")
+    [mappings] = re.findall(r"`(\{.*\})`", refusal(search, update(10**40, 1, A=2)))
+    reindex(search, copy, second, mappings=json.loads(mappings))
+    search.request("PUT", f"/{second}/_alias/{search.index}")
+    search.apply([update(10**40, 1, A=2)])
+    search.assert_holds({"ID": 1, "A": 2})
 
 
 def test_a_needless_id_setting_is_named_also_by_the_doctor(search):

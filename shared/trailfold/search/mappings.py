@@ -12,6 +12,7 @@ from trailfold.search.client import Client, RefusedError
 from trailfold.search.fields import Field, choose_field, extend_field, searchable
 from trailfold.search.index import Index, read_index
 from trailfold.search.names import TRAIL_FIELD
+from trailfold.search.trail_mapping import closing
 
 TRAIL_MAPPING: Field = {"type": "object", "enabled": False}
 
@@ -92,7 +93,8 @@ def takes_new_fields(mapping: Mapping[str, Any]) -> bool:
 
 def _additions(mapping: dict[str, Any], columns: Mapping[str, Column]) -> dict[str, Field]:
     mapped = mapping.get("properties", {})
-    additions = {} if TRAIL_FIELD in mapped else {TRAIL_FIELD: TRAIL_MAPPING}
+    trail = closing(mapped[TRAIL_FIELD]) if TRAIL_FIELD in mapped else TRAIL_MAPPING
+    additions = {TRAIL_FIELD: trail} if trail else {}
     for name, (values, declared, is_key, is_joined, by_user) in columns.items():
         if name in mapped:
             field = extend_field(mapped[name], values)

@@ -1,5 +1,6 @@
 """What an index that others have filled must be like, before trailfold first writes it."""
 
+import json
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -13,9 +14,10 @@ from trailfold.search.documents import decode_row
 from trailfold.search.fit import DATES
 from trailfold.search.id_survey import NEW_INDEX, IdSurvey
 from trailfold.search.index import Index
-from trailfold.search.mappings import require_whole_source
+from trailfold.search.mappings import TRAIL_MAPPING, require_whole_source
 from trailfold.search.names import TRAIL_FIELD, field_name, index_name
 from trailfold.search.pages import EVERYTHING, Hit, Pager, refresh
+from trailfold.search.trail_mapping import has_only_own_parts, takes_any_position
 
 _SAMPLE_DOCUMENTS = 1000
 
@@ -97,8 +99,17 @@ class Survey:
         require_whole_source(index)
         if index.mapping.get("_routing", {}).get("required"):
             raise self._routed()
-        if index.fields.get(TRAIL_FIELD, {"enabled": False}).get("enabled") is not False:
+        if (trail := index.fields.get(TRAIL_FIELD, TRAIL_MAPPING)).get("enabled") is False:
+            return
+        if not has_only_own_parts(trail):
             raise self._trail_is_taken()
+        if not takes_any_position(trail):
+            mappings = json.dumps({"properties": {TRAIL_FIELD: TRAIL_MAPPING}})
+            raise TableError(
+                f"{index.path} maps a part of {TRAIL_FIELD} so that it could reject a position",
+                f"Reindex it into an index whose mappings have `{mappings}`. Then delete it, "
+                "and give the new one its name as an alias",
+            )
 
     def _note_trail(self, source: dict[str, Any]) -> None:
         trail = source[TRAIL_FIELD]
@@ -143,7 +154,6 @@ class Survey:
 
     def _trail_is_taken(self) -> TableError:
         return TableError(
-            f"{self._index.path} uses the field {TRAIL_FIELD}, where trailfold keeps its positions "
-            "in an object that is not enabled",
+            f"{self._index.path} uses the field {TRAIL_FIELD}, where trailfold keeps its positions",
             NEW_INDEX,
         )
