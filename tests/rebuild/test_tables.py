@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal
+from itertools import product
 
 import pytest
 
@@ -13,6 +14,8 @@ from trailfold.config.source import PrefixedSource
 from trailfold.config.table import TableSettings
 from trailfold.doctor.views import check_rebuilds
 from trailfold.errors import TableError
+from trailfold.pipeline.pauses import pauses_record
+from trailfold.pipeline.state import open_state
 from trailfold.search.client import Client
 from trailfold.search.rebuild.columns import Columns
 from trailfold.search.rebuild.definitions import Definition
@@ -204,6 +207,35 @@ def test_ids_that_one_of_the_sources_or_a_chunks_own_type_gives_pass(search):
     search.settings.time_zone = "UTC"
     search.settings.sources = [PrefixedSource(prefix="tokyo", time_zone="Asia/Tokyo")]
     assert Run(search).finish().documents == 2
+
+
+def pause(search, table, target):
+    record = pauses_record(open_state(search.settings))
+    record.update(lambda pauses: pauses.resume(["*"], ["opensearch", "warehouse"]))
+    record.update(lambda pauses: pauses.pause([table], [target], "a restore"))
+
+
+def test_nothing_that_is_paused_is_rebuilt_and_a_rebuild_can_still_be_abandoned(search, capsys):
+    view, other = f"{search.schema.lower()}-view", f"{search.schema}.OTHER"
+    settings = (
+        f'[views.{view}]\ntable = "{other}"\n'
+        f'lookups.ITEM = {{ table = "{search.table}", on.ID = "ID" }}'
+    )
+    search.apply([insert(1, 1)])
+    Run(search).dies("/_search")
+    before = indexes(search, search.schema.lower())
+    for paused, name in product((search.table.lower(), "*"), (search.table, view)):
+        pause(search, paused, "opensearch")
+        status, said = command(search, capsys, name, settings=settings)
+        assert (status, said.count("\n")) == (1, 1)
+        assert "is paused (a restore). Run `trailfold resume`" in said
+    assert indexes(search, search.schema.lower()) == before
+
+    assert command(search, capsys, search.table, "--abandon", settings=settings)[0] == 0
+    assert indexes(search, search.schema.lower()) == [search.index]
+    for paused, target in ((other, "opensearch"), ("*", "warehouse")):
+        pause(search, paused, target)
+        Run(search)
 
 
 def test_what_a_dead_run_left_is_told_of_and_can_be_abandoned(search, capsys):

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from trailfold.changes.dead_letter import SEARCH
 from trailfold.changes.values import decode_json
 from trailfold.config.patterns import TABLE_PATTERN, has_wildcard
 from trailfold.config.secrets import read_place
 from trailfold.config.settings import Settings
-from trailfold.errors import SettingsError
+from trailfold.errors import PausedError, SettingsError
+from trailfold.pipeline.pauses import pauses_record
 from trailfold.pipeline.state import open_state
 from trailfold.pipeline.views import Views, command_notes
 from trailfold.search.client import Client
@@ -52,7 +54,7 @@ class Rebuilds:
         self.views = Views(settings, self._client, open_state(settings))
 
     def find(
-        self, names: Sequence[str], definition: Definition | None = None
+        self, names: Sequence[str], definition: Definition | None = None, *, abandons: bool = False
     ) -> dict[str, TableRebuild | ViewRebuild]:
         """The tables come first, since a view's fields are mapped as theirs are."""
         by_name = {view.name: view for view in self.views.views}
@@ -63,6 +65,10 @@ class Rebuilds:
                 "--definition is for one table",
                 "Name exactly one. A view has `mappings` and `settings` in the settings file",
             )
+        if not abandons:
+            self._require_unpaused(
+                [*map(self._settings.in_targets, tables), *(t for v in views for t in v.tables)]
+            )
         found: dict[str, TableRebuild | ViewRebuild] = {}
         found |= dict(self._table(name, definition or Definition()) for name in tables)
         for view in views:
@@ -70,6 +76,27 @@ class Rebuilds:
             notes = command_notes(self._client)
             found[f"the view {view.name}"] = ViewRebuild(self._client, view, notes, letters)
         return found
+
+    def is_all_paused(self) -> bool:
+        return pauses_record(self.views.state).read().holding(SEARCH) is not None
+
+    def _require_unpaused(self, tables: Sequence[str]) -> None:
+        pauses = pauses_record(self.views.state).read()
+        if not pauses.pauses:
+            return
+        # Before any request, since the cluster may be down for the length of the pause.
+        pause = pauses.holding(SEARCH)
+        for table in tables:
+            pause = pause or pauses.holding(SEARCH, self._full_name(table))
+        if pause:
+            raise PausedError(
+                f"nothing is rebuilt while {pause}", "Run `trailfold resume`, and then this again"
+            )
+
+    def _full_name(self, table: str) -> str:
+        """As the workers hold it against a pause, which may name the catalog."""
+        rows = find_row_indexes(self._client, [table]).get(table)
+        return (rows and rows.mark.table) or plain_name(table)
 
     def _table(self, name: str, definition: Definition) -> tuple[str, TableRebuild]:
         if not TABLE_PATTERN.fullmatch(name) or has_wildcard(name):

@@ -35,7 +35,8 @@ def run(arguments: Namespace) -> Exit:
 
     rebuilds = Rebuilds(settings_from(arguments))
     definition = read_definition(arguments.definition) if arguments.definition else None
-    for subject, job in rebuilds.find(arguments.names, definition).items():
+    jobs = rebuilds.find(arguments.names, definition, abandons=arguments.abandon)
+    for subject, job in jobs.items():
         try:
             _see_to(subject, job, abandons=arguments.abandon)
         except OutageError as error:
@@ -47,7 +48,7 @@ def run(arguments: Namespace) -> Exit:
             complain(f"{subject}: {error}")
             # What follows may count on this one's new types.
             return Exit.FAILED
-    if not rebuilds.views.views:
+    if not rebuilds.views.views or rebuilds.is_all_paused():
         return Exit.DONE
 
     with progress("views", " pieces") as show:
