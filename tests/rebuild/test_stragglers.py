@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.rebuilding import Run, indexes
-from tests.support.records import insert, update
+from tests.support.rebuilding import SWAP, Run, indexes
+from tests.support.records import insert, truncate, update
 from tests.support.views import SiteView
 from trailfold.pipeline import views
 from trailfold.search.client import Client, RefusedError
@@ -26,6 +26,18 @@ def test_a_close_that_runs_after_the_swap_closes_nothing(search):
     with pytest.raises(RefusedError, match="index_not_found"):
         Client(search.settings.opensearch).request(*close.split())
     search.assert_holds({"ID": 1})
+
+
+def test_a_truncate_whose_shard_closes_for_the_swap_is_tried_again(search, proxy):
+    search.apply([insert(1, 1)])
+
+    def truncate_as_the_shard_closes():
+        closed = b'{"_shards": {"total": 1, "successful": 0, "failed": 1}}'
+        proxy.on(f"/{search.index}/_refresh", lambda _: (200, {}, closed))
+        search.apply([truncate(2), insert(3, 2)])
+
+    Run(search).before(SWAP, truncate_as_the_shard_closes).finish()
+    search.assert_holds({"ID": 2})
 
 
 def test_a_run_that_was_abandoned_leaves_no_values_anywhere(search, view):

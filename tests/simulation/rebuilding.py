@@ -48,16 +48,16 @@ def _rebuild(name, world, applier):
 
 
 def _abandon(name, world, applier):
-    if job := _find(Rebuilds(applier.settings), name, world):
+    if job := _find(Rebuilds(applier.settings), name, world, abandons=True):
         job.clear_up()
 
 
-def _find(rebuilds, name, world):
+def _find(rebuilds, name, world, *, abandons=False):
     """None while there is no index, and there may never be one."""
     if name == VIEW and not world.services.search.named(VIEW):
         return None
     try:
-        [job] = rebuilds.find([name]).values()
+        [job] = rebuilds.find([name], abandons=abandons).values()
     except SettingsError:
         return None
     return job

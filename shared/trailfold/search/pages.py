@@ -20,6 +20,10 @@ _READ_BYTES = 16 * 1024 * 1024
 _MAX_HITS = 10_000
 
 
+class ShardFailedError(OutageError):
+    """A search or a refresh was answered, but not for the whole index."""
+
+
 def next_read(count: int, documents: Iterable[Hit]) -> int:
     """A small change can belong to a large document, so reads grow only as sizes become known."""
     sample = list(islice(documents, FIRST_READ))
@@ -37,7 +41,7 @@ def require_all_shards(reply: Any, index: str) -> Any:
     searched_too_few = "hits" in reply and shards["successful"] < shards["total"]
     reached_none = shards["total"] and not shards["successful"]
     if shards["failed"] or reached_none or searched_too_few or reply.get("timed_out"):
-        raise OutageError(
+        raise ShardFailedError(
             f"a shard of {index} failed", "Apply the chunk again once the index is healthy"
         )
     return reply

@@ -27,6 +27,7 @@ from trailfold.search.client import Client
 from trailfold.search.index import find_concrete, is_replaced, open_index
 from trailfold.search.mappings import TRAIL_MAPPING, map_columns
 from trailfold.search.names import TRAIL_FIELD, index_name
+from trailfold.search.pages import ShardFailedError
 from trailfold.search.row_writer import RowWriter, Watch
 from trailfold.search.rows import FittedRows
 from trailfold.search.scan import ids_reaching_below
@@ -50,6 +51,7 @@ class SearchTarget:
         self.address = client.address.partition(", ")[0]
 
     def write(self, batch: Batch) -> list[DeadLetter]:
+        backoff = self.client.backoff()
         with ThreadPoolExecutor(self.client.connections) as pool:
             while True:
                 writer = _BatchWriter(self.client, pool, batch, self._watch_for(batch))
@@ -59,6 +61,11 @@ class SearchTarget:
                 except TableError:
                     if not writer.has_lost_an_index():
                         raise
+                except ShardFailedError as error:
+                    # A swap closes the old index's shards just before it shows as an alias.
+                    if not writer.has_successor():
+                        raise
+                    backoff.wait(error.cause)
 
 
 class _BatchWriter:
@@ -124,6 +131,9 @@ class _BatchWriter:
         if self._watch:
             self._watch.finish(self._index)
         return self._letters() if after.indexes() == before.indexes() else None
+
+    def has_successor(self) -> bool:
+        return len(self._writers) > 1
 
     def has_lost_an_index(self) -> bool:
         """To a rebuild, which leaves an alias in the place of each index that it removes."""

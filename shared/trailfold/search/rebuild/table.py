@@ -133,7 +133,7 @@ class TableRebuild:
             raise OvertakenError
         misfits = fit_stored(self._client, self._old, latest, self._columns, images)
         writer = RowWriter(self._client, new)
-        writer.write(states, misfits)
+        self._client.outlasting_lost_creates(partial(writer.write, states, misfits))
         mark = self._tombstones.read_mark()
         _require_going_on(new.name, mark)
         floors = self._tombstones.floors(states, mark.newest, mark.truncated)
