@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from fnmatch import translate
 from functools import lru_cache
+from itertools import zip_longest
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -44,6 +45,14 @@ def matches_table(pattern: str, table: str) -> bool:
     return not is_blind and may_match_table(pattern, table)
 
 
+def may_overlap(one: str, other: str) -> bool:
+    """Whether some table may match both. Two parts with wildcards are taken to."""
+    return all(
+        matches(a, unquoted(b)) or matches(b, unquoted(a)) or (has_wildcard(a) and has_wildcard(b))
+        for a, b in zip(reversed(name_parts(one)), reversed(name_parts(other)), strict=False)
+    )
+
+
 def closest_last(patterns: Iterable[str], name: str) -> list[str]:
     """Patterns that match `name`, from the most general to the one that spells it out."""
 
@@ -66,6 +75,21 @@ def renamed_table(target: str, table: str) -> str:
         unquoted(part).replace("*", "".join(own[depth : depth + 1]))
         for depth, part in enumerate(reversed(name_parts(target)))
     ]
+    return ".".join(part for part in reversed(parts) if part)
+
+
+def before_renaming(pattern: str, target: str, table: str) -> str:
+    """What `renamed_table` was given, if it gave `table`. Parts that it lost are the pattern's."""
+    own, new = ([unquoted(part) for part in name_parts(name)[::-1]] for name in (pattern, target))
+    # A pattern with no schema stands for every schema.
+    own += ["*"] * (2 - len(own))
+    parts = []
+    for old, form, part in zip_longest(own, new, table.split(".")[::-1], fillvalue=""):
+        if stars := form.count("*"):
+            start, length = form.index("*"), (len(part) - len(form)) // stars + 1
+            parts.append(part[start : start + length])
+        else:
+            parts.append(old)
     return ".".join(part for part in reversed(parts) if part)
 
 

@@ -31,7 +31,7 @@ logger = logging.getLogger("trailfold")
 @dataclass
 class Export:
     table: str
-    """As the source names it."""
+    """As the source or the targets name it."""
     files: Sequence[Chunk]
     null: str = ""
     on_read: Callable[[int], object] | None = None
@@ -61,11 +61,12 @@ class ExportReader:
         self._export = export
         self._settings = settings
         self._known = known
-        self._own = settings.table(export.table)
+        self._source = source = settings.source_meant(export.table, known.table)
+        self._own = settings.table(source)
         self._zone = "" if settings.time_zone == "UTC" else settings.time_zone
         self._inferred: dict[str, Kind] | None = None
-        if not settings.selects(export.table):
-            raise SettingsError(f"{export.table} is not selected", "Correct `include` or `exclude`")
+        if not (has_wildcard(source) or settings.selects(source)):
+            raise SettingsError(f"{source} is not selected", "Correct `include` or `exclude`")
         if self._own.mode == "audit":
             raise SettingsError(
                 f"{export.table} is an audit log, whose rows are changes", "Use its chunks"
@@ -132,7 +133,7 @@ class ExportReader:
             types_of=lambda _: {names[column]: kind for column, kind in types.items()},
             instants=frozenset(map(names.__getitem__, run.shape.instants)),
         )
-        mapped = TableMap(self._export.table, self._own, shape, self._zone)
+        mapped = TableMap(self._source, self._own, shape, self._zone)
         kinds = self._kinds(names) if run.shape is UNTYPED else {}
         readers = [(column, READERS[kind]) for column, kind in kinds.items() if kind in READERS]
         folded.table = self._table(mapped, mapped.columns.image(dict.fromkeys(names.values())))
@@ -163,8 +164,8 @@ class ExportReader:
         table = mapped.table(known.key, columns, need_key=False)
         if not table.key:
             raise ChunkError(
-                f"nothing names the key of {self._export.table}",
-                f"Pass --key {self._export.table}=COLUMN or set the table's `key`",
+                f"nothing names the key of {self._source}",
+                f"Pass --key {self._source}=COLUMN or set the table's `key`",
             )
         if lacking := set(table.key) - columns.keys():
             raise ChunkError(

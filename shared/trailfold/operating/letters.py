@@ -3,7 +3,7 @@
 A letter's values keep their positions, so the join lets none of them overwrite a newer one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -14,6 +14,7 @@ from trailfold.changes.state import RowState
 from trailfold.changes.times import plain_time
 from trailfold.changes.types import Kind
 from trailfold.config.settings import Settings
+from trailfold.errors import SettingsError
 from trailfold.operating.known import find_rows
 from trailfold.operating.verify.differences import written_at
 from trailfold.operating.writing import Write, in_rounds
@@ -46,9 +47,16 @@ def replay_letters(applier: Applier, chosen: Sequence[Filed]) -> LettersReport:
     report.unfit = sum(filed.target not in (SEARCH, WAREHOUSE, VIEW) for filed in chosen)
     for target in sorted({f.target for f in chosen} & {SEARCH, WAREHOUSE} - targets):
         report.errors.append(f"there are letters for {target}, and the settings do not name it.")
-    for held in _in_lots(applier, chosen):
+    for held in _by_source(_in_lots(applier, chosen)):
         filed, first, _ = held[0]
-        table = _table_of(first, applier.settings)
+        try:
+            table = _table_of(first, applier.settings)
+        except SettingsError as error:
+            report.errors.append(
+                f"{len(held):,} letter(s) do not name their table at the source, and "
+                f'{error.cause}. Add "source": "SCHEMA.TABLE" to their files.'
+            )
+            continue
         rows = (
             Write(letter.chunk, letter.key or "", _as_now_declared(row, letter, table, applier))
             for _, letter, row in held
@@ -97,6 +105,13 @@ def _in_lots(applier: Applier, chosen: Sequence[Filed]) -> Iterator[_Held]:
                 held, size = [], 0
         if held:
             yield _without_the_overwritten(applier, held)
+
+
+def _by_source(lots: Iterable[_Held]) -> Iterator[_Held]:
+    """Tables that share a target each have their own settings."""
+    for held in lots:
+        for source in sorted({letter.source for _, letter, _ in held}):
+            yield [(filed, letter, row) for filed, letter, row in held if letter.source == source]
 
 
 def _without_the_overwritten(applier: Applier, held: _Held) -> _Held:
@@ -154,7 +169,7 @@ def _staged(state: Storage, held: _Held) -> Iterator[tuple[RowState, tuple[str, 
 
 
 def _table_of(letter: DeadLetter, settings: Settings) -> Table:
-    source = letter.source or letter.table
+    source = letter.source or settings.at_source(letter.table)
     own = settings.table(source)
     is_log = own.mode == "audit"
     logs_own = {*letter.key_columns, *own.audit_fields().values()}

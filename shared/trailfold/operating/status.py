@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from trailfold.changes.counts import Counts
 from trailfold.changes.dead_letter import ALL_TARGETS, SEARCH, VIEW, WAREHOUSE
 from trailfold.changes.position import Position, epoch_of, pos_of
-from trailfold.errors import TableError, TrailfoldError
+from trailfold.errors import SettingsError, TableError, TrailfoldError
 from trailfold.operating.backlog import UNKNOWN_TABLE, Backlog, find_backlog
 from trailfold.operating.known import read_schema
 from trailfold.pipeline.apply import Applier
@@ -117,9 +117,12 @@ class _Reader:
         first = next(filed_letters(self._state, table), None) if self._has_letters(table) else None
         if first is None:
             return False
+        settings, source = self._applier.settings, ""
         with suppress(TableError):
-            table = ((letter := first.read(self._state)) and letter.source) or table
-        return self._applier.settings.table(table).on_bad_row == "hold"
+            source = letter.source if (letter := first.read(self._state)) else ""
+        with suppress(SettingsError):
+            source = source or settings.at_source(table)
+        return settings.table(source or table).on_bad_row == "hold"
 
     def _has_letters(self, table: str) -> bool:
         return any(self.letters[table, target] for target in (SEARCH, WAREHOUSE, ALL_TARGETS))

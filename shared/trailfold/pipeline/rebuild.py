@@ -16,7 +16,6 @@ from trailfold.search.rebuild.definitions import Definition
 from trailfold.search.rebuild.table import TableRebuild
 from trailfold.search.rebuild.view import ViewRebuild
 from trailfold.search.views.letters import Letters
-from trailfold.search.views.shape import plain_name
 from trailfold.search.views.tables import find_row_indexes
 
 
@@ -76,7 +75,7 @@ class Rebuilds:
             raise SettingsError(
                 f"{name!r} is neither SCHEMA.TABLE nor a view", "Name each, without wildcards"
             )
-        own, table = self._settings.table(plain_name(name)), self._settings.in_targets(name)
+        table = self._settings.in_targets(name)
         rows = find_row_indexes(self._client, [table]).get(table)
         if rows is None or rows.index.view:
             raise SettingsError(
@@ -88,7 +87,6 @@ class Rebuilds:
                 f"trailfold has not yet written the index {rows.name}",
                 "Apply a chunk of the table first",
             )
-        if not own.target:
-            # As the chunks spell it, which a quoted name in the settings must match.
-            own = self._settings.table(rows.mark.table)
+        # As the chunks spell it, which a quoted name in the settings must match.
+        own = self._settings.table(self._settings.source_meant(name, rows.mark.table))
         return rows.mark.table, TableRebuild(self._client, rows, own, self.views.views, definition)
