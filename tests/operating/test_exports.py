@@ -9,7 +9,7 @@ import pytest
 from pyarrow import parquet
 
 from tests.support.records import delete, insert, update
-from tests.support.tampering import age_state
+from tests.support.tampering import age_state, put_document
 from trailfold.config.table import TableSettings
 from trailfold.pipeline import rounds
 
@@ -221,3 +221,28 @@ def test_what_an_export_has_mended_is_not_undone_from_the_chunks(warehouse, comm
     command(warehouse, "prune")
     assert command(warehouse, "verify", warehouse.root / "bucket", "--repair").status == 5
     warehouse.assert_holds({"ID": 1, "A": "b"}, {"ID": 2, "A": "b"})
+
+
+def test_only_rows_that_changes_wrote_say_how_a_key_is_spelt(site, command, export):
+    site.configure(key=("ID",))
+    wrong = export("ID,A\nab,b\ncd,b\nef,b\n", "wrong.csv")
+    assert load(command, site, wrong, 0).status == 0
+    site.deliver([update(1, "AB", A="live")])
+    assert "spells the key" in load(command, site, wrong, 5).err
+    assert load(command, site, export("ID,A\nAB,b\nCD,b\nEF,b\n"), 5).status == 0
+    site.assert_holds(*({"ID": id_, "A": "b"} for id_ in ("AB", "CD", "EF")))
+
+
+def test_rows_from_before_trailfold_say_how_a_key_is_spelt(search, command, export):
+    search.apply([insert(1, "x")])
+    put_document(search, "AB", ID="AB")
+    assert "spells the key" in load(command, search, export("ID\nab\n"), 5).err
+
+
+def test_the_newest_changes_say_how_a_key_is_spelt(site, command, export, monkeypatch):
+    monkeypatch.setattr("trailfold.operating.key_spelling._SAMPLE", 1)
+    site.apply([insert(1, "ab")])
+    site.apply([insert(7, "CD")])
+    # A load's row is written later still.
+    assert load(command, site, export("ID\nef\n"), 0).status == 0
+    assert "spells the key" in load(command, site, export("ID\nab\ncd\n"), 5).err

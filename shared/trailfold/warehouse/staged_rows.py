@@ -28,10 +28,13 @@ class StagedRows:
         self.schema = SharedRecord(state, schema_object(target), Schema).read()
 
     def __iter__(self) -> Iterator[tuple[Image, RowState]]:
-        """Each record's key, as text, and its state, which has positions and no values."""
+        """Each record's key, as text, and its state, which has positions and no values.
+
+        The newest file comes first.
+        """
         columns = [(f"v{n}", f"p{n}", column) for n, column in enumerate(self.schema.columns)]
         keys = [(value, column.source) for value, _, column in columns if column.is_key]
-        for file in self._files:
+        for file in sorted(self._files, key=lambda file: file.last, reverse=True):
             pieces = self._state.stream(stage_prefix(self._target) + file.name)
             record: Any
             for record in fastavro.reader(BytesIO(b"".join(piece.data for piece in pieces))):
