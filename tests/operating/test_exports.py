@@ -12,6 +12,9 @@ from tests.support.records import delete, insert, update
 from tests.support.tampering import age_state, put_document
 from trailfold.config.table import TableSettings
 from trailfold.pipeline import rounds
+from trailfold.pipeline.deadline import Deadline
+from trailfold.pipeline.upkeep import keep_up
+from trailfold.storage.folder import FolderStorage
 
 
 @pytest.fixture
@@ -246,3 +249,16 @@ def test_the_newest_changes_say_how_a_key_is_spelt(site, command, export, monkey
     # A load's row is written later still.
     assert load(command, site, export("ID\nef\n"), 0).status == 0
     assert "spells the key" in load(command, site, export("ID\nab\ncd\n"), 5).err
+
+
+def test_an_export_mends_nothing_where_the_stage_is_closed(warehouse, command, export):
+    """Its values would be lifted, and the next repair from the chunks would undo them."""
+    warehouse.deliver([insert(1, 1, A="a")], [insert(9, 2, A="a")])
+    age_state(warehouse, 15)
+    keep_up(warehouse.settings, FolderStorage(warehouse.root / "state"), Deadline())
+    mend = ("verify", "--repair", "--export", warehouse.table, export("ID,A\n1,b\n2,a\n"))
+    done = command(warehouse, *mend, "--position", 5)
+    assert (done.status, "A newer export decides" in done.out) == (5, True)
+    assert command(warehouse, *mend, "--position", 9).status == 0
+    assert command(warehouse, "verify", warehouse.root / "bucket", "--repair").status == 5
+    warehouse.assert_holds({"ID": 1, "A": "b"}, {"ID": 2, "A": "a"})

@@ -221,3 +221,16 @@ def test_a_table_is_not_judged_by_another_state_and_a_misspelt_one_is_named(ware
     assert "no change to S.TYPO" in command(warehouse, "verify", bucket, "--table", "S.TYPO").err
     warehouse.settings.state += "-other"
     assert "another state bucket" in command(warehouse, "verify", bucket).err
+
+
+def test_a_repair_of_a_pruned_table_is_not_taken_for_a_later_change(warehouse, command):
+    warehouse.deliver(ROWS)
+    for is_pruned_again in (True, False, True):
+        if is_pruned_again:
+            age_state(warehouse, 15)
+            command(warehouse, "prune")
+            assert stage_files(warehouse) == []
+        tamper(warehouse)
+        wrong = {("missing", "1"), ("different", "2", "A", "B"), ("extra", "9")}
+        assert verify(command, warehouse, "--repair") == (0, wrong)
+    warehouse.assert_holds(*HELD)

@@ -34,7 +34,7 @@ from trailfold.warehouse.names import ledger_object, pending_prefix, schema_obje
 from trailfold.warehouse.pending import is_replay, pending_notes
 from trailfold.warehouse.prune import delete_stage_files
 from trailfold.warehouse.schema import Schema
-from trailfold.warehouse.stage_file import LIFTED, listed_stage
+from trailfold.warehouse.stage_file import listed_stage
 from trailfold.warehouse.table_names import claimed_targets
 
 
@@ -148,7 +148,7 @@ def _reopen(applier: Applier, table: str, stretch: _Stretch, scope: Scope) -> No
     notes = pending_notes(state, target, is_in_doubt=False)
     staged = {file for file, _ in listed_stage(state, target)}
     # They would outrank a late change that the stage is about to take.
-    lifted = [f for f in staged if f.digest.startswith(LIFTED) and f.first > stretch.first]
+    lifted = [f for f in staged if f.is_lifted and f.first > stretch.first]
     pruned = [
         note
         for note in notes

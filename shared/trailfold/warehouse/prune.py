@@ -48,7 +48,7 @@ def prune_stage(
         doomed = [file for file in old if file.last < kept.open_from]
         loads = [file for file in doomed if file.truncated and is_made_up(file.truncated)]
         kept.loaded_to = max([kept.loaded_to, *(just_above(file.last) for file in loads)])
-        exported = (just_above(file.last) for file in doomed if is_made_up(file.last))
+        exported = (just_above(f.last) for f in doomed if is_made_up(f.last) and not f.is_lifted)
         kept.exported_to = max([kept.exported_to, *exported])
         kept.whole_from = max([kept.whole_from, *(just_above(file.last) for file in doomed)])
         kept.open_from = max([kept.whole_from, *(just_above(file.last) for file in old)])

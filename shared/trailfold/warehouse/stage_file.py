@@ -37,6 +37,10 @@ class StageFile(NamedTuple):
     def name(self) -> str:
         return f"v{_FORMAT}-{'-'.join(self)}.avro"
 
+    @property
+    def is_lifted(self) -> bool:
+        return self.digest.startswith(LIFTED)
+
     @classmethod
     def named(cls, name: str) -> "StageFile":
         version, *parts = name.removesuffix(".avro").split("-")

@@ -17,12 +17,16 @@ from trailfold.warehouse.stage_file import listed_stage
 
 
 class StagedRows:
-    """Those of one table's files that reach beyond a position."""
+    """Those of one table's files that reach beyond a position.
+
+    A lifted file is left out, since no change stands at the position that it was given.
+    """
 
     def __init__(self, state: Storage, table: str, beyond: Position) -> None:
         self._state = state
         self._target = target = target_name(table)
-        self._files = [file for file, _ in listed_stage(state, target) if file.last > beyond]
+        listed = (file for file, _ in listed_stage(state, target))
+        self._files = [file for file in listed if file.last > beyond and not file.is_lifted]
         self.truncated = max((file.truncated for file in self._files), default=NOWHERE)
         # After the listing, it has every column of those files and tells of any that was pruned.
         self.schema = SharedRecord(state, schema_object(target), Schema).read()

@@ -166,15 +166,17 @@ class TableCheck:
     def _blind_below(self, stage: StagedRows) -> Position:
         """Below this, something may have written a column and left no trace in the stage."""
         folded, kept = self._folded, stage.schema.kept
-        if kept.whole_from > folded.truncated and (
+        # A repair from an older export would be lifted, and so leave no trace itself.
+        pruned_to = kept.open_from if folded.is_export else kept.whole_from
+        if pruned_to > folded.truncated and (
             folded.is_export or kept.exported_to > folded.truncated or folded.count_other_chunks()
         ):
             self.notes.append(
-                f"the stage is pruned up to {position_text(kept.whole_from)}, and not all that it "
+                f"the stage is pruned up to {position_text(pruned_to)}, and not all that it "
                 "held is known to be among what was given, so older differences are undecided. "
                 "A newer export decides them"
             )
-            return kept.whole_from
+            return pruned_to
         return NOWHERE if self._table is None or self._ledger.created_here else LOWEST
 
     def _repair(
