@@ -158,7 +158,9 @@ def test_an_export_is_held_against_the_targets_as_of_its_position(both, command,
     assert command(both, *check).out.count("2 different, 1 extra, 1 missing") == 2
     assert "Say with --position" in command(both, *check, "--repair").err
     done = command(both, *check, "--position", 10, "--repair")
-    assert (done.status, done.out.count("3 repaired")) == (5, 2)
+    # Row 4 has no document to tell whether a later change wrote it. The stage does tell.
+    assert (done.status, "2 repaired, 2 undecided" in done.out) == (5, True)
+    assert "3 repaired, 1 undecided" in done.out
     both.assert_holds({"ID": 2, "A": "b"}, {"ID": 3, "A": "later"}, {"ID": 4, "A": "a"})
 
 

@@ -213,6 +213,7 @@ def test_a_row_that_is_put_back_from_part_of_its_history_is_not_called_equal(sea
     search.request("DELETE", f"/{search.index}")
     done = command(search, "verify", first.location, "--repair")
     assert (done.status, "Run `trailfold replay`" in done.out) == (5, True)
+    assert "repaired" not in done.out
 
 
 def test_a_table_is_not_judged_by_another_state_and_a_misspelt_one_is_named(warehouse, command):
@@ -234,3 +235,15 @@ def test_a_repair_of_a_pruned_table_is_not_taken_for_a_later_change(warehouse, c
         wrong = {("missing", "1"), ("different", "2", "A", "B"), ("extra", "9")}
         assert verify(command, warehouse, "--repair") == (0, wrong)
     warehouse.assert_holds(*HELD)
+
+
+def test_a_row_that_a_repair_leaves_undecided_is_not_counted_as_repaired(search, proxy, command):
+    search.apply(chunk := search.upload(ROWS))
+    tamper(search)
+
+    def live_traffic(call):
+        search.apply([update(8, 2, A="live")])
+        return call.forward()
+
+    proxy.on("tombstones/_bulk", live_traffic)
+    assert "2 repaired, 1 undecided" in command(search, "verify", chunk.location, "--repair").out

@@ -36,6 +36,7 @@ class Outcome:
     found: Counter[Verdict] = field(default_factory=Counter)
     """After any repair."""
     repaired: int = 0
+    """Rows that were wrong, and are now known to be right."""
     may_be_stale: int = 0
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
@@ -127,14 +128,19 @@ class Verification:
         differences: Callable[[], Iterator[Difference]],
         repair: Callable[[Lot[Write | None]], list[str]],
     ) -> None:
-        faulty = self._count(outcome, differences(), self._observer.on_difference)
+        unsettled: Lot[None] = self._spill.lot()
+
+        def before_repair(_: Outcome, difference: Difference) -> None:
+            self._observer.on_difference(outcome, difference)
+            if self._repairs and difference.may_be_stale:
+                unsettled.add([(difference.key, None)])
+
+        faulty = self._count(outcome, differences(), before_repair)
         if self._repairs and faulty.size:
-            before = outcome.found.total() - outcome.found[Verdict.UNDECIDED]
             outcome.errors += repair(faulty)
             stale = outcome.may_be_stale
-            self._count(outcome, differences(), lambda *_: None)
-            left = outcome.found.total() - outcome.found[Verdict.UNDECIDED]
-            outcome.repaired = max(before - left, 0)
+            self._count(outcome, differences(), lambda _, left: unsettled.add([(left.key, None)]))
+            outcome.repaired = sum(not unsettled.get(key) for key in faulty.each_key())
             if stale:
                 outcome.found[Verdict.UNDECIDED] += stale
                 outcome.notes.append(
