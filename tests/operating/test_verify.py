@@ -1,4 +1,5 @@
 import random
+import shutil
 from decimal import Decimal
 
 import pytest
@@ -247,3 +248,17 @@ def test_a_row_that_a_repair_leaves_undecided_is_not_counted_as_repaired(search,
 
     proxy.on("tombstones/_bulk", live_traffic)
     assert "2 repaired, 1 undecided" in command(search, "verify", chunk.location, "--repair").out
+
+
+@pytest.mark.parametrize("is_pruned", [False, True], ids=["kept", "pruned"])
+def test_each_row_of_a_table_that_is_gone_is_missing(warehouse, command, is_pruned):
+    warehouse.deliver(first := warehouse.upload(ROWS[:2]), [update(9, 1, A="later", B="later")])
+    if is_pruned:
+        age_state(warehouse, 15)
+        command(warehouse, "prune")
+    shutil.rmtree(warehouse.table_folder())
+    missing = {("missing", "1"), ("missing", "2")}
+    assert verify(command, warehouse, path=first.location) == (4, missing)
+    # Part of the history must not stand in for what was pruned.
+    status, _ = verify(command, warehouse, "--repair", path=first.location)
+    assert (status, warehouse.table_folder().exists()) == ((4, False) if is_pruned else (5, True))

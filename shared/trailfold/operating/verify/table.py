@@ -161,7 +161,9 @@ class TableCheck:
             ]
             shown = tuple(wrong or columns) if row.state.values and found else ()
             repair = self._repair(id_, row, found, wrong, stage.schema.kept.open_from)
-            yield Difference(verdict_on(row.state, found is not None, wrong), id_, shown, repair)
+            # No change explains a table that is gone, though its repair is still only what is sure.
+            verdict = verdict_on(row.state, found is not None, wrong if self._table else columns)
+            yield Difference(verdict, id_, shown, repair)
 
     def _blind_below(self, stage: StagedRows) -> Position:
         """Below this, something may have written a column and left no trace in the stage."""
@@ -171,10 +173,14 @@ class TableCheck:
         if pruned_to > folded.truncated and (
             folded.is_export or kept.exported_to > folded.truncated or folded.count_other_chunks()
         ):
+            outcome = (
+                "older differences are undecided. A newer export decides them"
+                if self._table
+                else "a repair cannot fill the table. Run `trailfold replay` or `trailfold load`"
+            )
             self.notes.append(
                 f"the stage is pruned up to {position_text(pruned_to)}, and not all that it "
-                "held is known to be among what was given, so older differences are undecided. "
-                "A newer export decides them"
+                f"held is known to be among what was given, so {outcome}"
             )
             return pruned_to
         return NOWHERE if self._table is None or self._ledger.created_here else LOWEST
