@@ -1,6 +1,7 @@
 """`status`, `pause` and `resume`."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -142,3 +143,12 @@ def test_each_target_is_paused_by_itself(both, command):
 def test_a_pause_of_a_misspelt_table_is_remarked_on(warehouse, command):
     warehouse.apply([insert(1, 1)])
     assert "is called S.ITMES" in command(warehouse, "pause", "--table", "S.ITMES").err
+
+
+def test_a_table_that_only_its_index_tells_of_has_a_line(search, command):
+    search.apply([insert(1, 1)])
+    shutil.rmtree(search.root / "state" / "history")
+    assert status(command, search) == (0, {})
+    code, lines = status(command, search, "--table", search.table.lower())
+    assert (code, list(lines)) == (0, [("ITEMS", "opensearch")])
+    assert "no table" in command(search, "status", "--table", f"{search.schema}_ITEMS").err

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from trailfold.changes.counts import Counts
 from trailfold.changes.dead_letter import ALL_TARGETS, SEARCH, VIEW, WAREHOUSE
 from trailfold.changes.position import Position, epoch_of, pos_of
+from trailfold.config.patterns import has_wildcard, matches_table
 from trailfold.errors import SettingsError, TableError, TrailfoldError
 from trailfold.operating.backlog import UNKNOWN_TABLE, Backlog, find_backlog
-from trailfold.operating.known import read_schema
+from trailfold.operating.known import find_rows, read_schema
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.dead_letters import filed_letters
 from trailfold.pipeline.pauses import pauses_record
@@ -138,13 +139,16 @@ class _Reader:
             line.held += [f"its merge fails: {ledger.error}"] if ledger.error else []
 
 
-def read_status(applier: Applier, paths: Sequence[str]) -> Status:
+def read_status(applier: Applier, paths: Sequence[str], named: Sequence[str] = ()) -> Status:
+    """The cluster is asked for those of the `named` tables that the state does not tell of."""
     paths = [*paths, *applier.settings.sweep.paths]
     reader = _Reader(applier, paths)
     tables = {*reader.stats, *(table for table, target in reader.letters if target != VIEW)}
     tables |= {table for table, _ in reader.backlog if table != UNKNOWN_TABLE}
     staged = {*reader.staged, *claimed_targets(applier.state)}
     tables |= set(_unnamed(applier, staged - set(map(target_name, tables))))
+    unknown = [name for name in named if not any(matches_table(name, own) for own in tables)]
+    tables |= set(_indexed(applier, unknown))
     pairs = {(table, target) for table in tables for target in applier.receipts.targets}
     with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
         lines = list(pool.map(lambda pair: reader.line(*pair), sorted({*pairs, *reader.backlog})))
@@ -157,13 +161,25 @@ def _unnamed(applier: Applier, targets: set[str]) -> Iterator[str]:
     return filter(None, (read_schema(applier.state, target).table for target in sorted(targets)))
 
 
+def _indexed(applier: Applier, names: Sequence[str]) -> Iterator[str]:
+    for name in names if applier.settings.opensearch.url else ():
+        rows = None if has_wildcard(name) else find_rows(_impatient_client(applier), name)
+        # Two names can give one index.
+        if rows and matches_table(name, rows.mark.table):
+            yield rows.mark.table
+
+
+def _impatient_client(applier: Applier) -> Client:
+    """A monitor must not wait for a cluster that is down."""
+    return Client(replace(applier.settings.opensearch, retry_seconds=0))
+
+
 def _of_views(applier: Applier, reader: _Reader) -> Iterator[Line]:
     if applier.views is None:
         return
     from trailfold.search.views.backlog import view_backlog
 
-    # A monitor must not wait for a cluster that is down.
-    client = Client(replace(applier.settings.opensearch, retry_seconds=0))
+    client = _impatient_client(applier)
     for view in applier.views.views:
         line = Line(table=view.name, target=VIEW, dead_letters=reader.letters[view.name, VIEW])
         if pause := reader.pauses.holding(SEARCH):

@@ -44,8 +44,8 @@ def run(arguments: Namespace) -> Exit:
     from trailfold.pipeline.apply import Applier
 
     settings = existing_settings_from(arguments)
-    status = read_status(Applier(settings), arguments.paths)
     tables = chosen_tables(arguments, settings)
+    status = read_status(Applier(settings), arguments.paths, tables)
     for table in tables if arguments.table else ():
         if not any(matches_table(table, line.table) for line in status.lines):
             raise SettingsError(f"no table {table} has had a change", "Check its name")
