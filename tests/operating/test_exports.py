@@ -9,9 +9,12 @@ import pytest
 from pyarrow import parquet
 
 from tests.support.records import delete, insert, update
-from tests.support.tampering import age_state
+from tests.support.tampering import age_state, put_document
 from trailfold.config.table import TableSettings
 from trailfold.pipeline import rounds
+from trailfold.pipeline.deadline import Deadline
+from trailfold.pipeline.upkeep import keep_up
+from trailfold.storage.folder import FolderStorage
 
 
 @pytest.fixture
@@ -155,7 +158,9 @@ def test_an_export_is_held_against_the_targets_as_of_its_position(both, command,
     assert command(both, *check).out.count("2 different, 1 extra, 1 missing") == 2
     assert "Say with --position" in command(both, *check, "--repair").err
     done = command(both, *check, "--position", 10, "--repair")
-    assert (done.status, done.out.count("3 repaired")) == (5, 2)
+    # Row 4 has no document to tell whether a later change wrote it. The stage does tell.
+    assert (done.status, "2 repaired, 2 undecided" in done.out) == (5, True)
+    assert "3 repaired, 1 undecided" in done.out
     both.assert_holds({"ID": 2, "A": "b"}, {"ID": 3, "A": "later"}, {"ID": 4, "A": "a"})
 
 
@@ -221,3 +226,41 @@ def test_what_an_export_has_mended_is_not_undone_from_the_chunks(warehouse, comm
     command(warehouse, "prune")
     assert command(warehouse, "verify", warehouse.root / "bucket", "--repair").status == 5
     warehouse.assert_holds({"ID": 1, "A": "b"}, {"ID": 2, "A": "b"})
+
+
+def test_only_rows_that_changes_wrote_say_how_a_key_is_spelt(site, command, export):
+    site.configure(key=("ID",))
+    wrong = export("ID,A\nab,b\ncd,b\nef,b\n", "wrong.csv")
+    assert load(command, site, wrong, 0).status == 0
+    site.deliver([update(1, "AB", A="live")])
+    assert "spells the key" in load(command, site, wrong, 5).err
+    assert load(command, site, export("ID,A\nAB,b\nCD,b\nEF,b\n"), 5).status == 0
+    site.assert_holds(*({"ID": id_, "A": "b"} for id_ in ("AB", "CD", "EF")))
+
+
+def test_rows_from_before_trailfold_say_how_a_key_is_spelt(search, command, export):
+    search.apply([insert(1, "x")])
+    put_document(search, "AB", ID="AB")
+    assert "spells the key" in load(command, search, export("ID\nab\n"), 5).err
+
+
+def test_the_newest_changes_say_how_a_key_is_spelt(site, command, export, monkeypatch):
+    monkeypatch.setattr("trailfold.operating.key_spelling._SAMPLE", 1)
+    site.apply([insert(1, "ab")])
+    site.apply([insert(7, "CD")])
+    # A load's row is written later still.
+    assert load(command, site, export("ID\nef\n"), 0).status == 0
+    assert "spells the key" in load(command, site, export("ID\nab\ncd\n"), 5).err
+
+
+def test_an_export_mends_nothing_where_the_stage_is_closed(warehouse, command, export):
+    """Its values would be lifted, and the next repair from the chunks would undo them."""
+    warehouse.deliver([insert(1, 1, A="a")], [insert(9, 2, A="a")])
+    age_state(warehouse, 15)
+    keep_up(warehouse.settings, FolderStorage(warehouse.root / "state"), Deadline())
+    mend = ("verify", "--repair", "--export", warehouse.table, export("ID,A\n1,b\n2,a\n"))
+    done = command(warehouse, *mend, "--position", 5)
+    assert (done.status, "A newer export decides" in done.out) == (5, True)
+    assert command(warehouse, *mend, "--position", 9).status == 0
+    assert command(warehouse, "verify", warehouse.root / "bucket", "--repair").status == 5
+    warehouse.assert_holds({"ID": 1, "A": "b"}, {"ID": 2, "A": "a"})

@@ -1,4 +1,5 @@
 import random
+import shutil
 from decimal import Decimal
 
 import pytest
@@ -213,6 +214,7 @@ def test_a_row_that_is_put_back_from_part_of_its_history_is_not_called_equal(sea
     search.request("DELETE", f"/{search.index}")
     done = command(search, "verify", first.location, "--repair")
     assert (done.status, "Run `trailfold replay`" in done.out) == (5, True)
+    assert "repaired" not in done.out
 
 
 def test_a_table_is_not_judged_by_another_state_and_a_misspelt_one_is_named(warehouse, command):
@@ -221,3 +223,42 @@ def test_a_table_is_not_judged_by_another_state_and_a_misspelt_one_is_named(ware
     assert "no change to S.TYPO" in command(warehouse, "verify", bucket, "--table", "S.TYPO").err
     warehouse.settings.state += "-other"
     assert "another state bucket" in command(warehouse, "verify", bucket).err
+
+
+def test_a_repair_of_a_pruned_table_is_not_taken_for_a_later_change(warehouse, command):
+    warehouse.deliver(ROWS)
+    for is_pruned_again in (True, False, True):
+        if is_pruned_again:
+            age_state(warehouse, 15)
+            command(warehouse, "prune")
+            assert stage_files(warehouse) == []
+        tamper(warehouse)
+        wrong = {("missing", "1"), ("different", "2", "A", "B"), ("extra", "9")}
+        assert verify(command, warehouse, "--repair") == (0, wrong)
+    warehouse.assert_holds(*HELD)
+
+
+def test_a_row_that_a_repair_leaves_undecided_is_not_counted_as_repaired(search, proxy, command):
+    search.apply(chunk := search.upload(ROWS))
+    tamper(search)
+
+    def live_traffic(call):
+        search.apply([update(8, 2, A="live")])
+        return call.forward()
+
+    proxy.on("tombstones/_bulk", live_traffic)
+    assert "2 repaired, 1 undecided" in command(search, "verify", chunk.location, "--repair").out
+
+
+@pytest.mark.parametrize("is_pruned", [False, True], ids=["kept", "pruned"])
+def test_each_row_of_a_table_that_is_gone_is_missing(warehouse, command, is_pruned):
+    warehouse.deliver(first := warehouse.upload(ROWS[:2]), [update(9, 1, A="later", B="later")])
+    if is_pruned:
+        age_state(warehouse, 15)
+        command(warehouse, "prune")
+    shutil.rmtree(warehouse.table_folder())
+    missing = {("missing", "1"), ("missing", "2")}
+    assert verify(command, warehouse, path=first.location) == (4, missing)
+    # Part of the history must not stand in for what was pruned.
+    status, _ = verify(command, warehouse, "--repair", path=first.location)
+    assert (status, warehouse.table_folder().exists()) == ((4, False) if is_pruned else (5, True))

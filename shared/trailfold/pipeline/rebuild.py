@@ -103,7 +103,7 @@ class Rebuilds:
             raise SettingsError(
                 f"{name!r} is neither SCHEMA.TABLE nor a view", "Name each, without wildcards"
             )
-        own, table = self._settings.table(plain_name(name)), self._settings.in_targets(name)
+        table = self._settings.in_targets(name)
         rows = find_row_indexes(self._client, [table]).get(table)
         if rows is None or rows.index.view:
             raise SettingsError(
@@ -115,8 +115,7 @@ class Rebuilds:
                 f"trailfold has not yet written the index {rows.name}",
                 "Apply a chunk of the table first",
             )
-        if not own.target:
-            # As the chunks spell it, which a quoted name in the settings must match.
-            own = self._settings.table(rows.mark.table)
+        # As the chunks spell it, which a quoted name in the settings must match.
+        own = self._settings.table(self._settings.source_meant(name, rows.mark.table))
         zones, views = self._settings.time_zones(), self.views.views
         return rows.mark.table, TableRebuild(self._client, rows, own, zones, views, definition)
