@@ -4,7 +4,6 @@ import re
 
 from trailfold.pipeline.sweep import Sweep, SweepReport
 from trailfold.search import swap
-from trailfold.search.rebuild.table import TableRebuild
 from trailfold.search.target import _BatchWriter
 from trailfold.search.tombstones import Tombstones
 from trailfold.warehouse.choice import choose_files
@@ -19,14 +18,16 @@ def _tombstones(patches):
 
 def _check_after_writing(patches):
     """The writer goes by the mark as it last saw it before writing."""
-    update_mark = Tombstones.update_mark
+    update_mark, read_mark = Tombstones.update_mark, Tombstones.read_mark
 
     def remembering(self, revise):
         self.last_seen = update_mark(self, revise)
         return self.last_seen
 
     patches.set(Tombstones, "update_mark", remembering)
-    patches.set(Tombstones, "read_mark", lambda self: self.last_seen)
+    patches.set(
+        Tombstones, "read_mark", lambda self: vars(self).get("last_seen") or read_mark(self)
+    )
 
 
 def _compare_and_swap(patches):
@@ -71,17 +72,6 @@ def _writing_the_successor(patches):
     patches.set(_BatchWriter, "_include", lambda *_: None)
 
 
-def _check_after_copying(patches):
-    """The rebuild's copy sees no tombstone. The workers still do."""
-    run = TableRebuild.run
-
-    def blindly(rebuild, on_progress):
-        rebuild._tombstones.floors = lambda *_: {}
-        return run(rebuild, on_progress)
-
-    patches.set(TableRebuild, "run", blindly)
-
-
 SAFEGUARDS = {
     "tombstones": _tombstones,
     "check-after-writing": _check_after_writing,
@@ -90,5 +80,4 @@ SAFEGUARDS = {
     "lease": _lease,
     "sweep": _sweep,
     "writing-the-successor": _writing_the_successor,
-    "check-after-copying": _check_after_copying,
 }

@@ -1,12 +1,16 @@
 import time
+from uuid import uuid4
 
 import pytest
+from pysail.spark import SparkConnectServer
+from pyspark.sql.connect.session import SparkSession
 
 from tests.simulation.fakes.site import Simulated
 from tests.support import warehouses
 from tests.support.aidp_server import running_aidp
 from tests.support.google_cloud import running_google
 from tests.support.spark import running_spark
+from trailfold.config.warehouse import SparkSettings
 from trailfold.pipeline import merge_commands
 from trailfold.warehouse.engines import opening
 
@@ -26,6 +30,22 @@ def google(tmp_path_factory):
 @pytest.fixture
 def embedded(tmp_path, schema):
     return warehouses.Embedded(tmp_path, schema)
+
+
+@pytest.fixture
+def remote(tmp_path, schema, monkeypatch):
+    server = SparkConnectServer(ip="127.0.0.1", port=0)
+    server.start()
+    # Sail's catalog lasts as long as a session, so all clients share one that stays open.
+    url = f"sc://127.0.0.1:{server.listening_address[1]}/;session_id={uuid4()}"
+    monkeypatch.setattr(SparkSession, "stop", lambda spark: spark.client.close())
+    spark, site = SparkSession(url), warehouses.Warehouse(tmp_path, schema)
+    site.settings.warehouse.spark = SparkSettings(url=url)
+    site.query = lambda sql: spark.sql(sql).toArrow().to_pylist()
+    site.query(f"CREATE SCHEMA {schema.lower()} LOCATION '{tmp_path}/lake'")
+    yield site
+    spark.stop()
+    server.stop()
 
 
 @pytest.fixture

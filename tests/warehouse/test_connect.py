@@ -1,34 +1,14 @@
 """Spark Connect to a server with a catalog. That is Sail, as Spark 3.5 comes without one."""
 
 import socket
-from uuid import uuid4
 
 import pytest
-from pysail.spark import SparkConnectServer
 from pyspark.errors.exceptions.connect import SparkConnectGrpcException, SQLQueryContext
 from pyspark.sql.connect.proto import FetchErrorDetailsResponse
 from pyspark.sql.connect.session import SparkSession
 
 from tests.support.records import delete, insert, update
-from tests.support.warehouses import Warehouse
-from trailfold.config.warehouse import SparkSettings
 from trailfold.errors import SettingsError
-
-
-@pytest.fixture
-def remote(tmp_path, schema, monkeypatch):
-    server = SparkConnectServer(ip="127.0.0.1", port=0)
-    server.start()
-    # Sail's catalog lasts as long as a session, so all clients share one that stays open.
-    url = f"sc://127.0.0.1:{server.listening_address[1]}/;session_id={uuid4()}"
-    monkeypatch.setattr(SparkSession, "stop", lambda spark: spark.client.close())
-    spark, site = SparkSession(url), Warehouse(tmp_path, schema)
-    site.settings.warehouse.spark = SparkSettings(url=url)
-    site.query = lambda sql: spark.sql(sql).toArrow().to_pylist()
-    site.query(f"CREATE SCHEMA {schema.lower()} LOCATION '{tmp_path}/lake'")
-    yield site
-    spark.stop()
-    server.stop()
 
 
 def test_late_and_repeated_chunks_reach_a_catalogs_table_that_carries_its_seal(remote):

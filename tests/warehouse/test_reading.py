@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.records import insert
-from tests.warehouse.test_connect import remote  # noqa: F401
 from trailfold.errors import TableError
 from trailfold.pipeline.state import open_state
 from trailfold.warehouse.buckets import open_external_stage
@@ -43,7 +42,7 @@ def test_every_row_comes_back_as_lossless_text_over_several_pages(any_engine):
     site.merge()
     with engine_of(site) as engine:
         assert read_table(engine, f"{site.schema}.ABSENT") is None
-        types, rows = read_table(engine, site.table)
+        types, rows, _ = read_table(engine, site.table)
         rows = [{c.upper(): text for c, text in row.items()} for row in rows]
         name = engine.dialect.table_name(site.table)
         with pytest.raises(TableError, match="the engine failed"):
@@ -62,7 +61,7 @@ def test_every_row_comes_back_as_lossless_text_over_several_pages(any_engine):
 def test_a_column_of_an_unknown_type_is_named_and_left_out(embedded):
     embedded.make_table({"id": "int", "tags": "array<int>"}, "1, array(1)")
     with engine_of(embedded) as engine:
-        types, rows = read_table(engine, embedded.table)
+        types, rows, _ = read_table(engine, embedded.table)
         assert (types["tags"], list(rows)) == (None, [{"id": "1"}])
 
 
