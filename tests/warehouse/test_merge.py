@@ -200,6 +200,18 @@ def test_a_backlog_and_a_replay_keep_to_the_cap_also_after_a_failure(warehouse, 
     warehouse.assert_holds({"ID": 1, "A": 6, "C": 3})
 
 
+def test_a_replay_in_pieces_goes_on_though_the_merge_before_it_tidies_late(warehouse, monkeypatch):
+    with monkeypatch.context() as patch:
+        late = []
+        patch.setattr(FolderStorage, "delete", lambda *given: late.append(given))
+        warehouse.deliver([update(3, 1, A=3)])
+    warehouse.settings.warehouse.max_batch_bytes = 1
+    warehouse.apply([insert(1, 1, A=1)])
+    before_next_merge(monkeypatch, lambda: [state.delete(name) for state, name in late])
+    warehouse.merge()
+    warehouse.assert_holds({"ID": 1, "A": 3})
+
+
 def test_a_rebuild_in_pieces_goes_on_after_a_crash_between_two(warehouse, monkeypatch):
     warehouse.deliver([insert(1, 1), insert(5, 5)], [insert(2, 2)], [delete(3, 1)])
     shutil.rmtree(warehouse.table_folder())

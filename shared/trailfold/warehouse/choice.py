@@ -59,5 +59,6 @@ def choose_files(
     files = wanted[: max(within_cap, at_start, 1)]
     rest = wanted[len(files) :]
     settles = sorted({*pending} - {*rest})
-    resumes = NOWHERE if old.isdisjoint(rest) else rest[0].first
+    # Even if those have notes: the merge before this one may be about to delete them.
+    resumes = rest[0].first if rest and rest[0].first <= seen else NOWHERE
     return Choice(start, files, settles, resumes, not sizes.keys() >= {*new})
