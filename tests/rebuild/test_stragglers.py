@@ -40,6 +40,16 @@ def test_a_truncate_whose_shard_closes_for_the_swap_is_tried_again(search, proxy
     search.assert_holds({"ID": 2})
 
 
+def test_a_field_that_the_old_index_gains_meanwhile_is_mapped_in_the_new(search):
+    search.apply([insert(1, 1)])
+    field = {"properties": {"LATE": {"type": "double"}}}
+    run = Run(search)
+    run.before("/_refresh", lambda: search.request("PUT", f"/{search.index}/_mapping", field))
+    name = run.finish().name
+    mapping = search.request("GET", f"/{name}/_mapping")[name]["mappings"]
+    assert mapping["properties"]["LATE"] == {"type": "double"}
+
+
 def test_a_run_that_was_abandoned_leaves_no_values_anywhere(search, view):
     run, later = Run(search, view.name), Run(search, view.name)
     # After its index is made, and before that gets the fields.

@@ -13,14 +13,16 @@ so the next run discards it.
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 from urllib.parse import quote
 
 from trailfold.config.table import TableSettings
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.documents import decode_row
+from trailfold.search.fields import Field
 from trailfold.search.index import Index, find_concrete, find_index, read_index
-from trailfold.search.mappings import require_whole_source
+from trailfold.search.mappings import extend_mapping, require_whole_source
 from trailfold.search.names import column_name, new_generation, stem
 from trailfold.search.pages import EVERYTHING, Hit, Pager, refresh
 from trailfold.search.rebuild import generations
@@ -86,6 +88,7 @@ class TableRebuild:
             self._require_views_to_join(new)
             self._tombstones.update_mark(partial(_announce, name))
             self._fill(new, on_progress)
+            self._map_late_fields(new, asked)
             changed = list(changes(before, definition_of(client, new)))
             self._tombstones.update_mark(partial(_commit, name))
             generations.swap_in(client, [Succession(self._name, old, new)])
@@ -128,10 +131,7 @@ class TableRebuild:
         self._ids.require_same(images)
         self._columns.convert(images.values())
 
-        # Workers, and other slices, may have mapped more columns.
-        if (latest := find_concrete(self._client, new.name)) is None:
-            raise OvertakenError
-        misfits = fit_stored(self._client, self._old, latest, self._columns, images)
+        misfits = fit_stored(self._client, self._old, self._latest(new), self._columns, images)
         writer = RowWriter(self._client, new)
         self._client.outlasting_lost_creates(partial(writer.write, states, misfits))
         mark = self._tombstones.read_mark()
@@ -142,6 +142,21 @@ class TableRebuild:
             if key not in floors or states[key].above(floors[key]).values:
                 raise _misfit(refusal.blamed)
         return len(hits)
+
+    def _map_late_fields(self, new: Index, asked: Definition) -> None:
+        """A slow worker may have mapped a column in the old index, and write it after the swap."""
+        wanted = self._columns.definition(definition_of(self._client, self._old), asked).fields
+
+        def lacking(mapping: dict[str, Any]) -> dict[str, Field]:
+            return {name: wanted[name] for name in wanted if name not in mapping["properties"]}
+
+        extend_mapping(self._client, self._latest(new), lacking)
+
+    def _latest(self, new: Index) -> Index:
+        """Workers, and other slices, may have mapped more columns."""
+        if (latest := find_concrete(self._client, new.name)) is None:
+            raise OvertakenError
+        return latest
 
     def _given_up(self, name: str, error: TableError) -> TableError:
         """Leaves the old index as it was, and no copy of its values."""
