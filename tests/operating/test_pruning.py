@@ -204,6 +204,16 @@ def test_a_repair_after_pruning_does_not_outrank_a_late_chunk(aged, command):
     aged.assert_holds({"ID": 1, "A": 30, "B": 15})
 
 
+def test_a_repair_spares_the_rows_of_a_pruned_chunk_that_has_no_receipt(warehouse, command):
+    first, second = warehouse.upload([insert(1, 1)]), warehouse.upload([insert(2, 2)])
+    warehouse.deliver(first, second)
+    shutil.rmtree(warehouse.root / "state" / "receipts")
+    age_state(warehouse, 15)
+    command(warehouse, "prune")
+    assert command(warehouse, "verify", first.location, "--repair").status == 5
+    warehouse.assert_holds({"ID": 1}, {"ID": 2})
+
+
 @pytest.mark.parametrize("remedy", ["replay", "load"])
 def test_a_file_that_is_pruned_before_its_note_is_written_is_not_lost(aged, command, remedy):
     aged.apply([update(40, 1, A=40)])

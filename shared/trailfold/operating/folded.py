@@ -92,6 +92,9 @@ class Folded:
             return False
         return position not in self.open_ends and bool(self._each_position.get(position))
 
+    def has_all(self, positions: Iterable[Position]) -> bool:
+        return all(self._each_position.get(position) for position in positions)
+
     @cached_property
     def _each_position(self) -> Lot[None]:
         lot = self._spill.lot()
@@ -132,7 +135,7 @@ def fold_chunks(
     keep(round_)
     _require_same_epochs(applier, versions)
 
-    # What has its receipt only since is still in the stage.
+    # What has its receipt only since is still in the stage, or has left a landmark.
     others = cache(lambda: applier.receipts.of_others(versions, began))
 
     def count_others(table: str) -> int:

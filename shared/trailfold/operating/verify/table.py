@@ -30,6 +30,7 @@ from trailfold.operating.writing import Write
 from trailfold.storage.base import Storage
 from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.engines.base import Engine
+from trailfold.warehouse.landmarks import kept_landmarks
 from trailfold.warehouse.ledger import Ledger
 from trailfold.warehouse.names import ledger_object, target_name
 from trailfold.warehouse.pending import pending_notes
@@ -170,8 +171,12 @@ class TableCheck:
         folded, kept = self._folded, stage.schema.kept
         # A repair from an older export would be lifted, and so leave no trace itself.
         pruned_to = kept.open_from if folded.is_export else kept.whole_from
+        landmarks = kept_landmarks(self._state, target_name(folded.table.name), folded.truncated)
         if pruned_to > folded.truncated and (
-            folded.is_export or kept.exported_to > folded.truncated or folded.count_other_chunks()
+            folded.is_export
+            or kept.exported_to > folded.truncated
+            or folded.count_other_chunks()
+            or not folded.has_all(landmarks)
         ):
             outcome = (
                 "older differences are undecided. A newer export decides them"
