@@ -9,6 +9,7 @@ from trailfold.pipeline import views
 from trailfold.search.client import Client, RefusedError
 from trailfold.search.rebuild.generations import DISCARDED_INDEX, OvertakenError
 from trailfold.search.views import publish
+from trailfold.search.views.notes import Kind, Note, for_rebuild
 
 
 @pytest.fixture
@@ -67,6 +68,13 @@ def test_an_index_that_a_replaced_run_creates_before_it_dies_goes_with_the_next_
     assert Run(search, view.name).abandon() == 1
     assert len(indexes(search, view.name)) == 1
     assert view.documents() == {"1": {"ID": 1, "NAME": "a"}}
+
+
+def test_a_note_for_a_rebuild_that_has_ended_is_removed(search, view):
+    notes = views.command_notes(Client(search.settings.opensearch))
+    notes.post([Note(view=for_rebuild(view.name), kind=Kind.PIECE, items=["1"])])
+    view.apply(OWNERS=[update(2, 1, NAME="b")])
+    assert notes.listed([for_rebuild(view.name)], only_own=False) == []
 
 
 def test_a_worker_that_outlives_its_lease_and_a_swap_mends_what_it_then_writes(

@@ -21,7 +21,7 @@ from trailfold.search.pages import Pager, refresh
 from trailfold.search.target import SearchTarget
 from trailfold.search.views.catch_up import CatchUp, SwappedError
 from trailfold.search.views.letters import Letters
-from trailfold.search.views.notes import Kind, Lease, Listed, Note, Notes, split
+from trailfold.search.views.notes import Kind, Lease, Listed, Note, Notes, for_rebuild, split
 from trailfold.search.views.record import ViewRecord
 from trailfold.search.views.repair import put_in_doubt
 from trailfold.search.views.resolve import in_pieces
@@ -106,7 +106,9 @@ class ViewRun:
             return
         views = self._views.views
         try:
-            listed = self._notes.listed([view.name for view in views], only_own=not sees_to_all)
+            names = [name for view in views for name in (view.name, for_rebuild(view.name))]
+            listed = self._notes.listed(names, only_own=not sees_to_all)
+            self._drop_notes_of_ended_rebuilds(listed)
         except TrailfoldError as error:
             self._report.view_errors.append(f"the views: {error}")
             return
@@ -129,6 +131,13 @@ class ViewRun:
             finally:
                 for entry in owed[view]:
                     self._report.note_lag(entry.note.since)
+
+    def _drop_notes_of_ended_rebuilds(self, listed: list[Listed]) -> None:
+        """A slow worker can post one after its rebuild has tidied up."""
+        for view in self._views.views:
+            own = [entry for entry in listed if entry.note.view == for_rebuild(view.name)]
+            if own and not ViewRecord(self._views.client, view.name, self._notes).read().successor:
+                self._notes.remove(own)
 
     def _catch_up(
         self,
