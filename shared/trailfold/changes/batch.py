@@ -112,6 +112,10 @@ class Batch:
             id_form=self.id_form,
         )
 
+    def key_images(self) -> dict[str, Image]:
+        """By key, an image that has the key's columns, also of a row that is gone."""
+        return {key: row.values or self.deletes[key].image for key, row in self.rows.items()}
+
     def dead_letters(self) -> list[DeadLetter]:
         """The rows that the fold itself could not place."""
         return [self.dead_letter(ALL_TARGETS, *unplaced) for unplaced in self._unplaced]

@@ -27,6 +27,10 @@ class RowState(Struct, gc=False):
     def position(self, column: str) -> Position:
         return self.positions.get(column, self.base)
 
+    def written_at(self, column: str) -> Position:
+        """By what last set the column, or removed it."""
+        return self.position(column) if column in self.values else self.floor
+
     def oldest(self) -> Position:
         """No column is older than this."""
         return min(self.base, *self.positions.values()) if self.positions else self.base

@@ -19,6 +19,11 @@ def zone_name(region: str) -> str | None:
     return "UTC" if region.upper() in ("UTC", "GMT") else _regions().get(region.upper())
 
 
+def zone_suffix(time_zone: str) -> str:
+    """What a source's times lack. One with no zone is read as UTC anyway."""
+    return "" if time_zone == "UTC" else time_zone
+
+
 def plain_time(value: Value, zone: str = "") -> Value:
     """One spelling, whatever the format, with `zone` if it had none. Other values pass."""
     match = TIME_TEXT.fullmatch(value) if type(value) is str else None

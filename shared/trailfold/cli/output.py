@@ -1,12 +1,16 @@
 """How a command tells its outcome."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from typing import TYPE_CHECKING
 
 from trailfold.pipeline.report import ApplyReport
 from trailfold.storage.base import Storage
 from trailfold.storage.layout import DEAD_LETTERS
+
+if TYPE_CHECKING:
+    from trailfold.doctor.finding import Finding
 
 
 class Exit(IntEnum):
@@ -25,6 +29,18 @@ def complain(message: str) -> None:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def advise_merge() -> None:
+    print("Run `trailfold merge` to bring the warehouse up to date.")
+
+
+def print_findings(findings: Iterable["Finding"]) -> Exit:
+    status = Exit.DONE
+    for finding in findings:
+        print(finding, flush=True)
+        status = Exit.FAILED if finding.is_fault else status
+    return status
 
 
 def outcome_of(report: ApplyReport, state: Storage) -> Exit:

@@ -7,7 +7,14 @@ from msgspec import Meta, field
 from msgspec.structs import astuple
 
 from trailfold.changes.change import Op
-from trailfold.changes.position import LIVE_EPOCH, LOAD_EPOCH, MAX_EPOCH, parse_position
+from trailfold.changes.position import (
+    LIVE_EPOCH,
+    LOAD_EPOCH,
+    MAX_EPOCH,
+    NOWHERE,
+    Position,
+    parse_position,
+)
 from trailfold.changes.times import zone_name
 from trailfold.config.section import Section, Text
 from trailfold.config.templates import file_name_pattern, template_fields
@@ -85,6 +92,10 @@ class Source(Section):
                 parse_position(str(self.start_position))
             except ValueError:
                 raise ValueError("start_position is not a `pos`, which is all digits") from None
+
+    def start(self) -> Position:
+        start = self.start_position
+        return NOWHERE if start is None else parse_position(str(start), self.epoch)
 
 
 class PrefixedSource(Source, kw_only=True):

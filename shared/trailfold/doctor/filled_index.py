@@ -1,7 +1,6 @@
 """An index that is to be taken over, checked in full."""
 
 from collections.abc import Iterator, Sequence
-from urllib.parse import quote
 
 from trailfold.changes.batch import Batch
 from trailfold.changes.position import BEFORE_TRAILFOLD, pos_of
@@ -10,7 +9,7 @@ from trailfold.doctor.cluster import require_fit
 from trailfold.doctor.finding import Finding, fault
 from trailfold.errors import OutageError, TrailfoldError
 from trailfold.search.client import Client
-from trailfold.search.index import find_index
+from trailfold.search.index import find_named
 from trailfold.search.names import index_name
 from trailfold.search.takeover import Survey
 
@@ -28,7 +27,7 @@ def check_indexes(settings: SearchSettings, batches: Sequence[Batch]) -> Iterato
 
 
 def _check_index(client: Client, batch: Batch, subject: str) -> Iterator[Finding]:
-    if (index := find_index(client, quote(index_name(batch.table), safe=""))) is None:
+    if (index := find_named(client, index_name(batch.table))) is None:
         yield nothing_there(subject, "index")
         return
     survey = Survey(client, index, batch).run()

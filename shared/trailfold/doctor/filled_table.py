@@ -10,18 +10,17 @@ from trailfold.doctor.filled_index import nothing_there
 from trailfold.doctor.finding import Finding, fault
 from trailfold.errors import OutageError, TableError, TrailfoldError
 from trailfold.pipeline.state import open_state
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.engines.base import Engine
 from trailfold.warehouse.engines.opening import open_engine
-from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import ledger_object, schema_object, stage_prefix, target_name
+from trailfold.warehouse.ledger import Ledger, ledger_record
+from trailfold.warehouse.names import target_name
 from trailfold.warehouse.plan import Described, Plan, Seal
 from trailfold.warehouse.reshape import Reshape
-from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.schema import Schema, schema_record
 from trailfold.warehouse.sql import probes
 from trailfold.warehouse.sql.conversions import CheckedCast
 from trailfold.warehouse.sql.merge import OTHER_SPELLING, RESPELL, MergeColumn
-from trailfold.warehouse.stage_file import StageFile
+from trailfold.warehouse.stage_file import listed_stage
 
 _PROBED_KEYS = 100
 _PROBED_VALUES = 10
@@ -59,7 +58,7 @@ class _FilledTable:
         if described.columns is None:
             yield nothing_there(self.subject, "table")
             return
-        ledger = SharedRecord(self._state, ledger_object(self._target), Ledger).read()
+        ledger = ledger_record(self._state, self._target).read()
         self._require_no_past(described, ledger, start)
         if not self._batch.key:
             return
@@ -88,8 +87,7 @@ class _FilledTable:
                 "it has the seal of another state bucket, so a merge would be refused",
                 "Remove the seal if that pipeline has stopped (docs/cutover.md)",
             )
-        prefix = stage_prefix(self._target)
-        files = (StageFile.named(e.name.removeprefix(prefix)) for e in self._state.entries(prefix))
+        files = (file for file, _ in listed_stage(self._state, self._target))
         oldest = next((file.first for file in files if epoch_of(file.first) != LOAD_EPOCH), None)
         if start and oldest and oldest < floor_of(start):
             raise TableError(
@@ -101,11 +99,11 @@ class _FilledTable:
     def _admit(self) -> tuple[Schema, list[dict[str, str]]]:
         """The schema that staging would leave, and its text by column and key."""
         batch = self._batch
-        schema = SharedRecord(self._state, schema_object(self._target), Schema).read()
+        schema = schema_record(self._state, self._target).read()
         batch.claim(schema, self.subject)
         schema.is_log = batch.is_log
         schema.add_columns(batch.columns)
-        images = {key: row.values or batch.deletes[key].image for key, row in batch.rows.items()}
+        images = batch.key_images()
         texts = []
         for column in schema.columns:
             name = column.source

@@ -51,7 +51,7 @@ def examine_takeover(settings: Settings, chunks: Sequence[Chunk]) -> Iterator[Fi
         own = [chunk for its, chunk in sourced if its is source]
         if own and source.epoch == epoch:
             yield _check_start(settings, source, own, has_log=any(b.is_log for b in batches))
-            starts.append(_start(source))
+            starts.append(source.start())
     if settings.opensearch.url:
         yield from check_indexes(settings.opensearch, batches)
     if settings.warehouse.wants_stage():
@@ -83,11 +83,6 @@ class _Samples:
                             batch.fold(chunk.location, table, [change])
 
 
-def _start(source: Source) -> Position:
-    start = source.start_position
-    return NOWHERE if start is None else parse_position(str(start), source.epoch)
-
-
 def _check_start(
     settings: Settings, source: Source, chunks: Sequence[Chunk], *, has_log: bool
 ) -> Finding:
@@ -95,7 +90,7 @@ def _check_start(
         f" of {source.prefix}" if isinstance(source, PrefixedSource) else ""
     )
     remedy = "Set it to Replicat's last checkpoint (docs/cutover.md)."
-    if not (start := _start(source)):
+    if not (start := source.start()):
         if has_log:
             text = "it is not set, so an audit log would get again the changes that Replicat wrote."
             return Finding("FAIL", subject, f"{text} {remedy}")

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from urllib.parse import quote
 
 from trailfold.changes.batch import Batch
 from trailfold.doctor.finding import Finding, attempt, fault
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
-from trailfold.search.index import find_index
+from trailfold.search.index import find_named
 from trailfold.search.names import field_name, index_name
 from trailfold.search.rebuild.definitions import definition_of
 from trailfold.search.rebuild.generations import find_successors
@@ -51,7 +50,7 @@ def check_view(client: Client, view: View, samples: Sequence[Batch]) -> Iterator
 def check_rebuilds(client: Client, table: str) -> Iterator[Finding]:
     """Of a table's index."""
     name = index_name(table)
-    for successor in find_successors(client, name, find_index(client, quote(name, safe=""))):
+    for successor in find_successors(client, name, find_named(client, name)):
         yield unfinished_rebuild(table, table, successor)
 
 
@@ -65,7 +64,7 @@ def unfinished_rebuild(subject: str, name: str, index: str) -> Finding:
 
 
 def _fixed_in_place(client: Client, view: View) -> list[str]:
-    if (index := find_index(client, quote(view.name, safe=""))) is None:
+    if (index := find_named(client, view.name)) is None:
         return []
     present = definition_of(client, index)
     declared = flat_settings(view.settings.settings)

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from uuid import uuid4
 
 from trailfold.errors import StorageError, TableError
-from trailfold.storage.folder import FolderStorage
+from trailfold.storage.folder import FolderStorage, open_folder
 
 Fields: TypeAlias = dict[str, Any]
 """An action, or its body. Writers add fields of their own, which must be kept."""
@@ -105,16 +105,9 @@ def commit(table: Path, after: Snapshot, operation: str, actions: Iterable[Field
         return False
     finally:
         (log / draft).unlink()
-    _sync(log)
+    with open_folder(log) as folder:
+        os.fsync(folder)
     return True
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _last_checkpoint(names: Iterable[str]) -> tuple[int, list[str]]:

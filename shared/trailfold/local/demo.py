@@ -21,9 +21,10 @@ from trailfold.local.opensearch import VERSION, running_opensearch
 from trailfold.local.sail import SailEngine
 from trailfold.local.shop import TABLES, Shop
 from trailfold.local.shop_view import VIEW, VIEW_QUERY, VIEW_SETTINGS
-from trailfold.pipeline.apply import Applier, Terms
+from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk
 from trailfold.pipeline.deadline import Deadline
+from trailfold.pipeline.job import Terms
 from trailfold.pipeline.merge import merge_tick
 from trailfold.pipeline.state import open_state
 from trailfold.pipeline.worker import work_on_views

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from trailfold.changes.change import Change, Op, Table
 from trailfold.changes.position import LOAD_EPOCH, MAX_POS_DIGITS, NOWHERE, parse_position
-from trailfold.changes.times import commit_seconds, plain_time
+from trailfold.changes.times import commit_seconds, plain_time, zone_suffix
 from trailfold.changes.values import Image
 from trailfold.config.settings import is_heartbeat
 from trailfold.errors import ChunkError
@@ -46,9 +46,8 @@ class Interpreter:
         self._origin = origin
         self._need_keys = need_keys
         self._epoch = source.epoch
-        self._zone = "" if source.time_zone == "UTC" else source.time_zone
-        start = source.start_position
-        self._start = NOWHERE if start is None else parse_position(str(start), source.epoch)
+        self._zone = zone_suffix(source.time_zone)
+        self._start = source.start()
         self._ops = source.format.op_types.meanings()
         self._shape: Shape | None = None
         self._maps: dict[str | None, TableMap | None] = {}

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from trailfold.changes.change import Table
 from trailfold.changes.keys import key_reader
 from trailfold.changes.position import Position, floor_of
+from trailfold.changes.times import zone_suffix
 from trailfold.changes.types import Kind
 from trailfold.changes.values import Image, MisfitError
 from trailfold.config.patterns import has_wildcard, matches_table, may_match_table, name_parts
@@ -63,7 +64,7 @@ class ExportReader:
         self._known = known
         self._source = source = settings.source_meant(export.table, known.table)
         self._own = settings.table(source)
-        self._zone = "" if settings.time_zone == "UTC" else settings.time_zone
+        self._zone = zone_suffix(settings.time_zone)
         self._inferred: dict[str, Kind] | None = None
         if not (has_wildcard(source) or settings.selects(source)):
             raise SettingsError(f"{source} is not selected", "Correct `include` or `exclude`")
@@ -136,8 +137,9 @@ class ExportReader:
         mapped = TableMap(self._source, self._own, shape, self._zone)
         kinds = self._kinds(names) if run.shape is UNTYPED else {}
         readers = [(column, READERS[kind]) for column, kind in kinds.items() if kind in READERS]
-        folded.table = self._table(mapped, mapped.columns.image(dict.fromkeys(names.values())))
-        folded.columns |= mapped.columns.image(dict.fromkeys(names.values()))
+        columns = mapped.columns.image(dict.fromkeys(names.values()))
+        folded.table = self._table(mapped, columns)
+        folded.columns |= columns
         is_respelt, key_of = list(names) != list(names.values()), key_reader(folded.table)
 
         keyed = []

@@ -121,7 +121,7 @@ def fold_chunks(
                 folded.add(batch)
         return Round(frozenset())
 
-    round_ = keep(Round(frozenset()))
+    round_ = Round(frozenset())
     for chunk in chunks:
         with chunk.open(applier.settings, on_read) as opened:
             versions.append(opened.chunk)

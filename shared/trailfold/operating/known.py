@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.types import EXACT_NUMBERS, Kind
@@ -11,13 +11,12 @@ from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError
 from trailfold.search.client import Client
 from trailfold.search.fit import DATES, FRACTIONAL_LIMITS, INTEGER_RANGES
-from trailfold.search.index import Index, find_index
+from trailfold.search.index import Index, find_index, find_named
 from trailfold.search.names import TRAIL_FIELD, index_name
 from trailfold.search.tombstones import SIDE_INDEX, Mark, Tombstones
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
-from trailfold.warehouse.names import schema_object, target_name
-from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.names import target_name
+from trailfold.warehouse.schema import Schema, schema_record
 from trailfold.warehouse.stage_file import listed_stage
 
 
@@ -41,14 +40,14 @@ class Known:
 def find_rows(client: Client, table: str) -> RowIndex | None:
     """It creates nothing."""
     name = index_name(table)
-    if (index := find_index(client, quote(name, safe=""))) is None:
+    if (index := find_named(client, name)) is None:
         return None
     tombstones = Tombstones(client, name, index.lineage) if find_index(client, SIDE_INDEX) else None
     return RowIndex(index, tombstones, tombstones.read_mark() if tombstones else Mark())
 
 
 def read_schema(state: Storage, table: str) -> Schema:
-    return SharedRecord(state, schema_object(target_name(table)), Schema).read()
+    return schema_record(state, target_name(table)).read()
 
 
 def known_table(settings: Settings, state: Storage, typed: str, applied: list[str]) -> Known:

@@ -11,12 +11,11 @@ from trailfold.changes.change import Table
 from trailfold.changes.dead_letter import SEARCH, VIEW, WAREHOUSE, DeadLetter
 from trailfold.changes.position import NOWHERE
 from trailfold.changes.state import RowState
-from trailfold.changes.times import plain_time
+from trailfold.changes.times import plain_time, zone_suffix
 from trailfold.changes.types import Kind
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError
 from trailfold.operating.known import find_rows
-from trailfold.operating.verify.differences import written_at
 from trailfold.operating.writing import Write, in_rounds
 from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import source_of
@@ -127,7 +126,7 @@ def _without_the_overwritten(applier: Applier, held: _Held) -> _Held:
 
 
 def _news(row: RowState, known: RowState, key: tuple[str, ...]) -> RowState:
-    news = {c for c in row.values if row.position(c) > written_at(known, c)}
+    news = {c for c in row.values if row.position(c) > known.written_at(c)}
     kept = [column for column in row.values if news and (column in news or column in key)]
     positions = {column: row.position(column) for column in kept}
     return RowState(row.floor, {c: row.values[c] for c in kept}, row.base, positions)
@@ -186,10 +185,10 @@ def _table_of(letter: DeadLetter, settings: Settings) -> Table:
 
 def _as_now_declared(row: RowState, letter: DeadLetter, table: Table, applier: Applier) -> RowState:
     """The remedy may have been to drop a column, or to declare its type."""
-    zone = source_of(letter.chunk, applier.settings).time_zone
+    zone = zone_suffix(source_of(letter.chunk, applier.settings).time_zone)
     values = {column: v for column, v in row.values.items() if not table.is_left_out(column)}
     for column, value in values.items():
         declared = table.declared_type(column)
         if declared and declared.kind is Kind.TIMESTAMP:
-            values[column] = plain_time(value, "" if zone == "UTC" else zone)
+            values[column] = plain_time(value, zone)
     return RowState(row.floor, values, row.base, {c: row.position(c) for c in values})

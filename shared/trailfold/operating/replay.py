@@ -26,14 +26,13 @@ from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.spans import WHOLE
 from trailfold.pipeline.stats import read_stats
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.buckets import open_external_stage
 from trailfold.warehouse.landmarks import kept_landmarks
-from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import ledger_object, pending_prefix, schema_object, target_name
+from trailfold.warehouse.ledger import Ledger, ledger_record
+from trailfold.warehouse.names import pending_prefix, target_name
 from trailfold.warehouse.pending import is_replay, pending_notes
 from trailfold.warehouse.prune import delete_stage_files
-from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.schema import Schema, schema_record
 from trailfold.warehouse.stage_file import listed_stage
 from trailfold.warehouse.table_names import claimed_targets
 
@@ -88,7 +87,7 @@ def note_made_good(state: Storage, table: str) -> None:
     def note(ledger: Ledger) -> None:
         ledger.made_good = ledger.merges
 
-    SharedRecord(state, ledger_object(target_name(table)), Ledger).update(note)
+    ledger_record(state, target_name(table)).update(note)
 
 
 def _survey(
@@ -165,5 +164,5 @@ def _reopen(applier: Applier, table: str, stretch: _Stretch, scope: Scope) -> No
         kept.whole_from, kept.open_from = min(kept.whole_from, start), min(kept.open_from, start)
         return _start(stretch, scope) >= kept.loaded_to
 
-    if SharedRecord(state, schema_object(target), Schema).update(reopen):
+    if schema_record(state, target).update(reopen):
         note_made_good(state, table)

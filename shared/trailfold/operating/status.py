@@ -23,9 +23,8 @@ from trailfold.pipeline.dead_letters import filed_letters
 from trailfold.pipeline.pauses import pauses_record
 from trailfold.pipeline.stats import Totals, read_stats
 from trailfold.search.client import Client
-from trailfold.storage.shared_record import SharedRecord
-from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import ledger_object, target_name
+from trailfold.warehouse.ledger import ledger_record
+from trailfold.warehouse.names import target_name
 from trailfold.warehouse.pending import pending_notes, pending_tables
 from trailfold.warehouse.table_names import claimed_targets
 
@@ -131,7 +130,7 @@ class _Reader:
     def _add_merges(self, line: Line, name: str) -> None:
         if name not in self.staged and line.position:
             return
-        ledger = SharedRecord(self._state, ledger_object(name), Ledger).read()
+        ledger = ledger_record(self._state, name).read()
         line.at(ledger.merged_to or ("" if name in self.staged else ledger.high_water))
         if name in self.staged:
             line.pending_merges = len(pending_notes(self._state, name, is_in_doubt=False))

@@ -17,9 +17,6 @@ if TYPE_CHECKING:
     from trailfold.pipeline.views import Views
 
 
-__all__ = ["Applier", "Terms", "require_a_target"]
-
-
 class Applier:
     """Holds connections, and nothing else between calls: a function keeps one while it is warm."""
 

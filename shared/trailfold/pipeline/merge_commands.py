@@ -9,12 +9,11 @@ from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError, TableError, TrailfoldError
 from trailfold.pipeline.merge import MergeReport, merge_tables, missing_base_rows, note_lag
 from trailfold.pipeline.state import open_state
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.engines.jobs import JobEngine
 from trailfold.warehouse.engines.opening import open_engine
-from trailfold.warehouse.ledger import Ledger
+from trailfold.warehouse.ledger import ledger_record
 from trailfold.warehouse.merge import TableMerge
-from trailfold.warehouse.names import ledger_object, target_name
+from trailfold.warehouse.names import target_name
 from trailfold.warehouse.pending import pending_tables
 from trailfold.warehouse.plan import Plan
 from trailfold.warehouse.table_names import claimed_targets
@@ -83,7 +82,7 @@ def install_runner(settings: Settings) -> str:
 def drop_stage_tables(settings: Settings) -> list[str]:
     """A merge that is under way may fail for it. The next one makes its stage table again."""
     state = open_state(settings)
-    ledgers = (SharedRecord(state, ledger_object(t), Ledger) for t in claimed_targets(state))
+    ledgers = (ledger_record(state, t) for t in claimed_targets(state))
     tables = [table for ledger in ledgers for table in ledger.read().stage_tables]
     if not (tables and settings.warehouse.aidp) or settings.warehouse.path:
         return []

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from trailfold.changes.dead_letter import SEARCH
-from trailfold.changes.position import LOAD_EPOCH, epoch_of
+from trailfold.changes.position import EVERYWHERE, LOAD_EPOCH, epoch_of
 from trailfold.config.settings import Settings
 from trailfold.errors import TrailfoldError
 from trailfold.pipeline.dead_letters import filed_letters
@@ -93,10 +93,11 @@ def _prune(
         if (target := targets.pop(0)) in unloaded:
             report.reasons.append(f"{target} awaits the load that a source of epoch 0 declares")
             continue
-        if own := [letters[target]] if target in letters else []:
+        if target in letters:
             report.reasons.append(f"{target} keeps the stage files that follow a dead letter")
+        letter = letters.get(target, EVERYWHERE)
         try:
-            report.files += prune_stage(state, external, target, before, own, deadline.is_near)
+            report.files += prune_stage(state, external, target, before, letter, deadline.is_near)
         except TrailfoldError as error:
             report.errors.append(f"{target}: pruning: {error}")
     return report

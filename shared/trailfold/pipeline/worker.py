@@ -1,10 +1,11 @@
 """One call of the apply function: do what the time allows, and hand on the rest."""
 
 from trailfold.errors import OutageError, TrailfoldError
-from trailfold.pipeline.apply import Applier, Terms
+from trailfold.pipeline.apply import Applier
 from trailfold.pipeline.chunk import Chunk, is_swept
 from trailfold.pipeline.deadline import Deadline
 from trailfold.pipeline.errands import VIEWS_ERRAND, Board, Errand, HandOff
+from trailfold.pipeline.job import Terms
 from trailfold.pipeline.report import ApplyReport
 from trailfold.pipeline.throttle import Throttle
 

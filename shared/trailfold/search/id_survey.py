@@ -142,7 +142,7 @@ def _gives(id_of: Callable[[Image], str], held: _Held) -> bool:
 
 def _as_in_chunks(batch: Batch, column: str) -> Callable[[Value], Value]:
     """A document may hold as text what a chunk has as a number, or lack the source's time zone."""
-    images = (row.values or batch.deletes[key].image for key, row in batch.rows.items())
+    images = batch.key_images().values()
     values = [value for image in islice(images, _KEPT) if (value := image.get(column)) is not None]
     declared = batch.declared_type(column) or batch.types.get(column)
     kind = declared.kind if declared else infer_kind(values)

@@ -80,9 +80,13 @@ def find_index(client: Client, path: str) -> Index | None:
     return None
 
 
+def find_named(client: Client, name: str) -> Index | None:
+    return find_index(client, quote(name, safe=""))
+
+
 def find_concrete(client: Client, name: str) -> Index | None:
     """None if the name is free, or an alias."""
-    index = find_index(client, quote(name, safe=""))
+    index = find_named(client, name)
     return index if index and index.name == name else None
 
 

@@ -131,11 +131,7 @@ def _would_write(state: RowState, stored: RowState | None, field: str) -> bool:
     """A bad value that something newer has already replaced is no reason for a dead letter."""
     if field not in state.values:
         return False
-    if stored is None:
-        return True
-    return state.position(field) > (
-        stored.position(field) if field in stored.values else stored.floor
-    )
+    return stored is None or state.position(field) > stored.written_at(field)
 
 
 def _explain(failure: Failure) -> str:

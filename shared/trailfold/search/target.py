@@ -19,7 +19,7 @@ from typing import TypeVar
 from uuid import uuid4
 
 from trailfold.changes.batch import Batch, Delivery
-from trailfold.changes.dead_letter import DeadLetter
+from trailfold.changes.dead_letter import SEARCH, DeadLetter
 from trailfold.changes.position import Position
 from trailfold.changes.state import RowState
 from trailfold.errors import START_AFRESH, TableError, TrailfoldError
@@ -40,7 +40,7 @@ V = TypeVar("V")
 
 
 class SearchTarget:
-    name = "opensearch"
+    name = SEARCH
 
     def __init__(
         self, client: Client, watch_for: Callable[[Batch], Watch | None] = lambda _: None

@@ -45,7 +45,7 @@ class FolderStorage:
             return Versioned(data, sha256(data).hexdigest())
 
     def write(self, name: str, data: bytes) -> None:
-        with self._using("write", name) as path, _open_folder(path.parent) as folder:
+        with self._using("write", name) as path, open_folder(path.parent) as folder:
             draft = path.with_name(f".{uuid4().hex}.tmp")
             try:
                 with draft.open("wb") as file:
@@ -58,7 +58,7 @@ class FolderStorage:
             os.fsync(folder)
 
     def write_if(self, name: str, data: bytes, etag: str | None) -> bool:
-        with self._using("write", name) as path, _open_folder(path.parent) as folder:
+        with self._using("write", name) as path, open_folder(path.parent) as folder:
             fcntl.flock(folder, fcntl.LOCK_EX)
             current = self.read(name)
             if (current.etag if current else None) != etag:
@@ -106,9 +106,9 @@ def _walk(path: Path, folder: str, prefix: str, after: str) -> Iterator[Entry]:
 
 
 @contextmanager
-def _open_folder(folder: Path) -> Iterator[int]:
+def open_folder(folder: Path) -> Iterator[int]:
     if not folder.is_dir():
-        with _open_folder(folder.parent) as parent:
+        with open_folder(folder.parent) as parent:
             folder.mkdir(exist_ok=True)
             os.fsync(parent)
     descriptor = os.open(folder, os.O_RDONLY)

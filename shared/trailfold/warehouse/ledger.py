@@ -6,7 +6,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from trailfold.changes.position import NOWHERE, Position
-from trailfold.storage.shared_record import Stored
+from trailfold.storage.base import Storage
+from trailfold.storage.shared_record import SharedRecord, Stored
+from trailfold.warehouse.names import ledger_object
 from trailfold.warehouse.plan import Plan, TableName
 
 
@@ -93,3 +95,7 @@ class Ledger(Stored):
             self.has_stage_litter &= attempt.follows_another
             self.last_began = 0 if attempt.leaves_more else attempt.began
         return is_holder
+
+
+def ledger_record(state: Storage, target: str) -> SharedRecord[Ledger]:
+    return SharedRecord(state, ledger_object(target), Ledger)

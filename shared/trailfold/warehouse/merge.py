@@ -9,11 +9,10 @@ from uuid import uuid4
 from trailfold.config.settings import Settings
 from trailfold.errors import OutageError, TableError, TrailfoldError, UnknownOutcomeError
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.base_rows import note_first_due
 from trailfold.warehouse.engines.base import Engine
-from trailfold.warehouse.ledger import Attempt, Ledger
-from trailfold.warehouse.names import ledger_object, pending_prefix
+from trailfold.warehouse.ledger import Attempt, Ledger, ledger_record
+from trailfold.warehouse.names import pending_prefix
 from trailfold.warehouse.pending import ask_for_replay, is_replay
 from trailfold.warehouse.plan import Outcome, Plan
 from trailfold.warehouse.planner import Planner
@@ -50,7 +49,7 @@ class TableMerge:
         self._engine = engine
         self._target = target
         self._planner = Planner(settings, state, engine, target)
-        self._ledger = SharedRecord(state, ledger_object(target), Ledger)
+        self._ledger = ledger_record(state, target)
         self._turn = Turn()
 
     def run(self, fresh_since: float, has_time: Callable[[], bool]) -> Turn:

@@ -6,17 +6,15 @@ from trailfold.changes.position import NOWHERE, Position, epoch_of, pos_of
 from trailfold.config.settings import Settings
 from trailfold.errors import START_AFRESH, TableError
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.base_rows import due_text
 from trailfold.warehouse.choice import Choice, choose_files
 from trailfold.warehouse.engines.base import Engine
 from trailfold.warehouse.kept import replay_command, too_late
 from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import schema_object
 from trailfold.warehouse.pending import ask_for_replay, is_replay, pending_notes
 from trailfold.warehouse.plan import Described, Plan, Seal, Sql
 from trailfold.warehouse.reshape import Reshape
-from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.schema import Schema, schema_record
 from trailfold.warehouse.sql.base_rows import first_due, note_missing_base_rows, side_table
 from trailfold.warehouse.sql.merge import Fold, add_merge
 from trailfold.warehouse.stage_file import StageFile
@@ -33,7 +31,7 @@ class Planner:
         self._engine = engine
         self._sql = engine.dialect
         self._target = target
-        self._schema = SharedRecord(state, schema_object(target), Schema)
+        self._schema = schema_record(state, target)
 
     def plan(self, ledger: Ledger, attempt_id: str, *, is_dry_run: bool = False) -> Plan | None:
         """It is also noted in this copy of the ledger. None if the engine has yet to look.

@@ -1,17 +1,16 @@
 """Deletes one table's old stage files, and their copies."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from trailfold.changes.position import EVERYWHERE, Position, is_made_up, just_above
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.external_stage import ExternalStage
 from trailfold.warehouse.landmarks import keep_landmarks
-from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import ledger_object, schema_object, stage_prefix, target_name
+from trailfold.warehouse.ledger import ledger_record
+from trailfold.warehouse.names import stage_prefix, target_name
 from trailfold.warehouse.pending import pending_notes
-from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.schema import Schema, schema_record
 from trailfold.warehouse.stage_file import StageFile, listed_stage
 
 _FILES_AT_ONCE = 200
@@ -23,24 +22,23 @@ def prune_stage(
     external: ExternalStage | None,
     target: str,
     written_before: float,
-    letters: Iterable[Position],
+    lowest_letter: Position,
     must_stop: Callable[[], bool],
 ) -> int:
     """Gives the number of files that went. They are those that the pruning before it closed."""
     files = {file: entry.modified for file, entry in listed_stage(state, target)}
     if min(files.values(), default=written_before) >= written_before:
         return 0
-    lowest_letter = min(letters, default=EVERYWHERE)
     # After the listing: a file that was listed and is not pending now has been merged.
     needed = [
         *(note.first for note in pending_notes(state, target, is_in_doubt=False)),
         *(f.first for f, at in files.items() if at >= written_before or f.last >= lowest_letter),
     ]
-    attempts = SharedRecord(state, ledger_object(target), Ledger).read().attempts
+    attempts = ledger_record(state, target).read().attempts
     limit = min([EVERYWHERE, *needed, *(a.start for a in attempts.values() if a.start)])
     old = [file for file in files if file.last < limit]
 
-    closed_to = SharedRecord(state, schema_object(target), Schema).read().kept.open_from
+    closed_to = schema_record(state, target).read().kept.open_from
     keep_landmarks(state, target, (file.last for file in old if file.last >= closed_to))
 
     def close(schema: Schema) -> tuple[str, list[StageFile]]:
@@ -54,7 +52,7 @@ def prune_stage(
         kept.open_from = max([kept.whole_from, *(just_above(file.last) for file in old)])
         return schema.table, doomed
 
-    table, doomed = SharedRecord(state, schema_object(target), Schema).update(close)
+    table, doomed = schema_record(state, target).update(close)
     for done in range(0, len(doomed), _FILES_AT_ONCE):
         if done and must_stop():
             return done

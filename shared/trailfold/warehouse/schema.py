@@ -8,11 +8,12 @@ from trailfold.changes.keys import match_key_time, text_key_part
 from trailfold.changes.types import EXACT_NUMBERS, STRING, ColumnType, Kind
 from trailfold.changes.values import MisfitError, Value, infer_kind
 from trailfold.errors import START_AFRESH, TableError
-from trailfold.storage.shared_record import Stored
+from trailfold.storage.base import Storage
+from trailfold.storage.shared_record import SharedRecord, Stored
 from trailfold.warehouse.digits import Digits
 from trailfold.warehouse.kept import Kept
 from trailfold.warehouse.literals import LITERALS, refusing_codes
-from trailfold.warehouse.names import column_name
+from trailfold.warehouse.names import column_name, schema_object
 
 _NUMBERS = {*EXACT_NUMBERS, Kind.DOUBLE}
 
@@ -150,3 +151,7 @@ def _fits(value: Value, kind: Kind) -> bool:
     except MisfitError:
         return False
     return True
+
+
+def schema_record(state: Storage, target: str) -> SharedRecord[Schema]:
+    return SharedRecord(state, schema_object(target), Schema)

@@ -10,9 +10,8 @@ from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
 from trailfold.changes.values import Image
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
-from trailfold.warehouse.names import schema_object, stage_prefix, target_name
-from trailfold.warehouse.schema import Schema
+from trailfold.warehouse.names import stage_prefix, target_name
+from trailfold.warehouse.schema import schema_record
 from trailfold.warehouse.stage_file import listed_stage
 
 
@@ -29,7 +28,7 @@ class StagedRows:
         self._files = [file for file in listed if file.last > beyond and not file.is_lifted]
         self.truncated = max((file.truncated for file in self._files), default=NOWHERE)
         # After the listing, it has every column of those files and tells of any that was pruned.
-        self.schema = SharedRecord(state, schema_object(target), Schema).read()
+        self.schema = schema_record(state, target).read()
 
     def __iter__(self) -> Iterator[tuple[Image, RowState]]:
         """Each record's key, as text, and its state, which has positions and no values.

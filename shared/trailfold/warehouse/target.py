@@ -9,11 +9,10 @@ from trailfold.changes.position import NOWHERE, Position
 from trailfold.changes.state import RowState
 from trailfold.errors import TrailfoldError
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.external_stage import ExternalStage
-from trailfold.warehouse.names import pending_prefix, schema_object, stage_prefix, target_name
+from trailfold.warehouse.names import pending_prefix, stage_prefix, target_name
 from trailfold.warehouse.pending import encode_pending
-from trailfold.warehouse.schema import Admitted, Column, Schema
+from trailfold.warehouse.schema import Admitted, Column, Schema, schema_record
 from trailfold.warehouse.stage_file import LIFTED, StageFile, encode_stage
 
 logger = logging.getLogger("trailfold")
@@ -31,7 +30,7 @@ class StageTarget:
     def write(self, batch: Batch) -> list[DeadLetter]:
         target = target_name(batch.table)
         # The schema makes room first, so that a merge can never meet a value that it would round.
-        schema = SharedRecord(self._state, schema_object(target), Schema)
+        schema = schema_record(self._state, target)
         first, kept, columns = schema.update(
             lambda now: (_start(batch, now), now.kept, self._admit(batch, now))
         )
@@ -64,7 +63,7 @@ class StageTarget:
         schema.add_columns(batch.columns)
 
         images = {key: state.values for key, state in batch.rows.items()}
-        key_images = {key: image or batch.deletes[key].image for key, image in images.items()}
+        key_images = batch.key_images()
         columns = []
         for column in schema.columns:
             source = column.source

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from trailfold.cli import options
 from trailfold.cli.options import chunks_from, settings_from
-from trailfold.cli.output import Exit, complain, counted, outcome_of
+from trailfold.cli.output import Exit, advise_merge, complain, counted, outcome_of
 from trailfold.cli.progress import progress, reading_progress
 from trailfold.config.patterns import matches_table
 from trailfold.config.settings import Settings
@@ -26,7 +26,8 @@ def define(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> Exit:
-    from trailfold.pipeline.apply import Applier, Terms
+    from trailfold.pipeline.apply import Applier
+    from trailfold.pipeline.job import Terms
     from trailfold.pipeline.stats import add_up_slips
 
     settings = settings_from(arguments)
@@ -56,4 +57,4 @@ def _summarise(report: ApplyReport, settings: Settings) -> None:
     if report.skipped:
         print(f"Skipped {counted(report.skipped, 'change')}: {_WHY_SKIPPED}.")
     if settings.warehouse.wants_stage() and finished:
-        print("Run `trailfold merge` to bring the warehouse up to date.")
+        advise_merge()

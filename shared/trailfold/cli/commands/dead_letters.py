@@ -11,7 +11,7 @@ from trailfold.changes.dead_letter import ALL_TARGETS, SEARCH, VIEW, WAREHOUSE, 
 from trailfold.changes.values import encode_json
 from trailfold.cli import options
 from trailfold.cli.operator_options import add_choice, chosen_tables, existing_settings_from
-from trailfold.cli.output import Exit, complain, counted, print_table
+from trailfold.cli.output import Exit, advise_merge, complain, counted, print_table
 from trailfold.config.patterns import matches_table
 from trailfold.config.settings import Settings
 from trailfold.errors import SettingsError
@@ -105,7 +105,7 @@ def _replay(settings: Settings, chosen: list[Filed]) -> Exit:
     report = replay_letters(Applier(settings), chosen)
     print(f"Settled {report.settled:,} of {counted(len(chosen), 'dead letter')}.")
     if report.settled and any(filed.target == WAREHOUSE for filed in chosen):
-        print("Run `trailfold merge` to bring the warehouse up to date.")
+        advise_merge()
     if report.unfit:
         complain(
             f"{counted(report.unfit, 'letter')} for the target `all` cannot be replayed: the "

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from trailfold.cli import options
 from trailfold.cli.options import settings_from
-from trailfold.cli.output import Exit
+from trailfold.cli.output import Exit, print_findings
 
 
 def define(parser: ArgumentParser) -> None:
@@ -18,8 +18,4 @@ def define(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> Exit:
     from trailfold.doctor.checks import examine
 
-    status = Exit.DONE
-    for finding in examine(lambda: settings_from(arguments), arguments.paths):
-        print(finding, flush=True)
-        status = Exit.FAILED if finding.is_fault else status
-    return status
+    return print_findings(examine(lambda: settings_from(arguments), arguments.paths))

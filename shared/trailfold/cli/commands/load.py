@@ -6,7 +6,7 @@ from trailfold.changes.dead_letter import WAREHOUSE
 from trailfold.cli import operator_options, options
 from trailfold.cli.operator_options import chosen_targets, position_from
 from trailfold.cli.options import chunks_from, settings_from
-from trailfold.cli.output import Exit, complain, counted, outcome_of
+from trailfold.cli.output import Exit, advise_merge, complain, counted, outcome_of
 from trailfold.cli.progress import reading_progress
 
 
@@ -36,5 +36,5 @@ def run(arguments: Namespace) -> Exit:
     else:
         print(f"Loaded {counted(report.rows, 'row')} into {report.table}.")
         if WAREHOUSE in targets:
-            print("Run `trailfold merge` to bring the warehouse up to date.")
+            advise_merge()
     return outcome_of(report.written, applier.state)

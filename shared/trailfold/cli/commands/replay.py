@@ -7,7 +7,7 @@ from trailfold.changes.times import commit_seconds, plain_time
 from trailfold.cli import operator_options, options
 from trailfold.cli.operator_options import POSITION, chosen_tables, chosen_targets, position_from
 from trailfold.cli.options import chunks_from, settings_from
-from trailfold.cli.output import Exit, complain, counted, outcome_of
+from trailfold.cli.output import Exit, advise_merge, complain, counted, outcome_of
 from trailfold.cli.progress import reading_progress
 
 
@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> Exit:
     if not report.failures:
         print(f"Replayed {counted(report.changes, 'change')} to {' and '.join(sorted(targets))}.")
         if WAREHOUSE in targets:
-            print("Run `trailfold merge` to bring the warehouse up to date.")
+            advise_merge()
     return outcome_of(report, applier.state)
 
 

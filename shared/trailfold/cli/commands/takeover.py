@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from trailfold.cli import options
 from trailfold.cli.options import chunks_from, settings_from
-from trailfold.cli.output import Exit
+from trailfold.cli.output import Exit, print_findings
 
 
 def define(parser: ArgumentParser) -> None:
@@ -18,8 +18,4 @@ def run(arguments: Namespace) -> Exit:
     from trailfold.doctor.takeover import examine_takeover
 
     settings = settings_from(arguments)
-    status = Exit.DONE
-    for finding in examine_takeover(settings, chunks_from(arguments.paths, settings)):
-        print(finding, flush=True)
-        status = Exit.FAILED if finding.is_fault else status
-    return status
+    return print_findings(examine_takeover(settings, chunks_from(arguments.paths, settings)))

@@ -6,7 +6,6 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import NamedTuple
 
-from trailfold.changes.position import Position
 from trailfold.changes.state import RowState
 from trailfold.changes.times import as_time, iso_time, plain_time
 from trailfold.changes.values import MisfitError, Value, as_number, as_text
@@ -37,11 +36,6 @@ class Difference(NamedTuple):
     repair: Write | None = None
     may_be_stale: bool = False
     """The target has lost all trace of the row, so a change that was not given may be undone."""
-
-
-def written_at(state: RowState, column: str) -> Position:
-    """By what last set the column, or removed it."""
-    return state.position(column) if column in state.values else state.floor
 
 
 def verdict_on(wanted: RowState, is_present: bool, wrong: Iterable[str]) -> Verdict:

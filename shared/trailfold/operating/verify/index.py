@@ -9,7 +9,7 @@ from trailfold.changes.state import RowState
 from trailfold.operating.folded import Folded, Row
 from trailfold.operating.known import find_rows
 from trailfold.operating.spill import Lot, Spill, side_by_side
-from trailfold.operating.verify.differences import Difference, is_same, verdict_on, written_at
+from trailfold.operating.verify.differences import Difference, is_same, verdict_on
 from trailfold.operating.writing import Write
 from trailfold.search.client import Client
 from trailfold.search.documents import decode_row
@@ -99,7 +99,7 @@ class IndexCheck:
         return Difference(verdict, key, shown, repair, may_be_stale)
 
     def _is_from_elsewhere(self, wanted: RowState, stored: RowState, field: str) -> bool:
-        if (at := written_at(stored, field)) <= written_at(wanted, field):
+        if (at := stored.written_at(field)) <= wanted.written_at(field):
             return False
         if at == BEFORE_TRAILFOLD:
             return self._is_inherited

@@ -13,6 +13,7 @@ from trailfold.changes.position import (
     values_over,
 )
 from trailfold.changes.state import RowState
+from trailfold.changes.times import zone_suffix
 from trailfold.changes.values import Image, MisfitError
 from trailfold.config.settings import Settings
 from trailfold.errors import TableError
@@ -24,15 +25,13 @@ from trailfold.operating.verify.differences import (
     Verdict,
     is_same,
     verdict_on,
-    written_at,
 )
 from trailfold.operating.writing import Write
 from trailfold.storage.base import Storage
-from trailfold.storage.shared_record import SharedRecord
 from trailfold.warehouse.engines.base import Engine
 from trailfold.warehouse.landmarks import kept_landmarks
-from trailfold.warehouse.ledger import Ledger
-from trailfold.warehouse.names import ledger_object, target_name
+from trailfold.warehouse.ledger import ledger_record
+from trailfold.warehouse.names import target_name
 from trailfold.warehouse.pending import pending_notes
 from trailfold.warehouse.plan import Seal
 from trailfold.warehouse.reading import read_table
@@ -56,7 +55,7 @@ class TableCheck:
         schema.key = schema.key or folded.table.key
         schema.add_columns(folded.columns)
         self._table = read_table(engine, name)
-        self._ledger = SharedRecord(state, ledger_object(target_name(name)), Ledger).read()
+        self._ledger = ledger_record(state, target_name(name)).read()
         if (
             self._table
             and self._table.seal
@@ -65,7 +64,7 @@ class TableCheck:
             raise TableError("the table is merged from another state bucket", "Give that --state")
         types = self._table.types if self._table else {}
         names = real_names(engine.dialect, schema, types)
-        zone = "" if settings.time_zone == "UTC" else settings.time_zone
+        zone = zone_suffix(settings.time_zone)
         self._names, self._readings = {}, {}
         for column, real in zip(schema.columns, names, strict=True):
             is_dropped = folded.table.is_left_out(column.source)
@@ -92,7 +91,7 @@ class TableCheck:
                 yield Difference(Verdict.DUPLICATE, id_ or self._id(own))
             if columns := self._unlike(row.state.values, own):
                 differing.add([(key, (id_ or self._id(own), row, own, columns))])
-                oldest = min(oldest, *(written_at(row.state, column) for column in columns))
+                oldest = min(oldest, *(row.state.written_at(column) for column in columns))
         if differing.size:
             yield from self._judged(
                 differing, StagedRows(self._state, self._folded.table.name, oldest)
@@ -157,7 +156,7 @@ class TableCheck:
             wrong = [
                 column
                 for column in columns
-                if written_at(known, column) <= (at := written_at(row.state, column))
+                if known.written_at(column) <= (at := row.state.written_at(column))
                 and at >= blind_below
             ]
             shown = tuple(wrong or columns) if row.state.values and found else ()
@@ -201,7 +200,7 @@ class TableCheck:
             if not set(key) <= set(wrong):
                 return None
             return Write("", id_, RowState.deleted(max(wanted.floor, lowest)), image)
-        positions = {c: values_over(max(written_at(wanted, c), lowest)) for c in wrong}
+        positions = {c: values_over(max(wanted.written_at(c), lowest)) for c in wrong}
         if not positions:
             return None
         # The merge takes the key's position for that of the row's newest change.

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from urllib.parse import quote
 
 from trailfold.errors import TableError
 from trailfold.search.client import Client
-from trailfold.search.index import find_index
+from trailfold.search.index import find_named
 from trailfold.search.pages import Pager
 from trailfold.search.rebuild.generations import OvertakenError
 from trailfold.search.rebuild.others import Carrier
@@ -73,7 +72,7 @@ class Filling:
 
     def _open_all(self, record: Record) -> None:
         for name in (self._view.name, *record.indexes):
-            if find_index(self._client, quote(name, safe="")):
+            if find_named(self._client, name):
                 self._successors.open(name)
 
     def _make_workers_wait(self, record: Record) -> None:

@@ -6,6 +6,7 @@ from itertools import islice, product
 
 from trailfold.changes.change import Table
 from trailfold.changes.keys import key_reader, key_speller
+from trailfold.changes.times import zone_suffix
 from trailfold.changes.types import STRING, ColumnType, Kind
 from trailfold.changes.values import Image, MisfitError, Value
 from trailfold.config.table import TableSettings
@@ -65,7 +66,7 @@ def _parts(value: Value, readings: Sequence[_Reading]) -> Collection[Value]:
 
 def _reading(declared: ColumnType | None, zone: str) -> _Reading:
     settings = TableSettings(types={"*": str(declared)} if declared else {})
-    conversion = ColumnMap(settings, {}, frozenset(), "" if zone == "UTC" else zone)
+    conversion = ColumnMap(settings, {}, frozenset(), zone_suffix(zone))
     spell = key_speller(declared)
 
     def read(text: str) -> Value:

@@ -1,9 +1,7 @@
 """The new indexes of a view that is being rebuilt. Only the run that made them writes them."""
 
-from urllib.parse import quote
-
 from trailfold.search.client import Client
-from trailfold.search.index import Index, find_index
+from trailfold.search.index import Index, find_named
 from trailfold.search.mappings import require_whole_source
 from trailfold.search.names import stem
 from trailfold.search.pages import Pager
@@ -39,7 +37,7 @@ class Successors(ViewIndexes):
 
     def _entered(self, name: str, record: Record) -> Index:
         self._admit(name, len(self.by_name))
-        if old := find_index(self._client, quote(name, safe="")):
+        if old := find_named(self._client, name):
             self._require_own(name, old)
             # A swap deletes the old index, so the view must have taken it as its own before.
             if not (name == self._view.name or name in record.indexes or old.view):

@@ -21,7 +21,7 @@ from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
 from trailfold.search.documents import decode_row
 from trailfold.search.fields import Field
-from trailfold.search.index import Index, find_concrete, find_index, read_index
+from trailfold.search.index import Index, find_concrete, find_named, read_index
 from trailfold.search.mappings import extend_mapping, require_whole_source
 from trailfold.search.names import column_name, new_generation, stem
 from trailfold.search.pages import EVERYTHING, Hit, Pager, refresh
@@ -161,7 +161,7 @@ class TableRebuild:
     def _given_up(self, name: str, error: TableError) -> TableError:
         """Leaves the old index as it was, and no copy of its values."""
         with suppress(TrailfoldError):
-            live, own = (find_index(self._client, quote(n, safe="")) for n in (self._name, name))
+            live, own = (find_named(self._client, n) for n in (self._name, name))
             if own and own.name != name:
                 error = OvertakenError()
             elif own and live and live.name == name:

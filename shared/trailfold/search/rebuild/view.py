@@ -10,11 +10,10 @@ from what comes after any change of an index's uuid: the whole view is checked a
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from urllib.parse import quote
 
 from trailfold.errors import TableError, TrailfoldError
 from trailfold.search.client import Client
-from trailfold.search.index import Index, find_concrete, find_index
+from trailfold.search.index import Index, find_concrete, find_named
 from trailfold.search.names import generation_of, new_generation, stem
 from trailfold.search.pages import Pager
 from trailfold.search.rebuild import generations
@@ -93,7 +92,7 @@ class ViewRebuild:
         return Outcome(new.name, sum(map(Pager(client).count, groups)), changed)
 
     def _home(self) -> Index | None:
-        return find_index(self._client, quote(self._view.name, safe=""))
+        return find_named(self._client, self._view.name)
 
     def _discard_strays(self) -> int:
         """What a run created after it had been replaced, and did not live to remove."""
@@ -129,7 +128,7 @@ class ViewRebuild:
 
     def _finish(self, generation: str) -> None:
         for name in generations.find_generations(self._client, end=generation):
-            if index := find_index(self._client, quote(name, safe="")):
+            if index := find_named(self._client, name):
                 generations.reveal(self._client, index)
         self._end(generation)
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 from threading import Lock
 
-from trailfold.changes.dead_letter import DeadLetter
+from trailfold.changes.dead_letter import VIEW, DeadLetter
 from trailfold.changes.values import encode_json
 from trailfold.search.views.assemble import Fault
 from trailfold.storage.base import Storage
@@ -67,7 +67,7 @@ class Letters:
 
     def _store(self, id_: str, fault: Fault) -> str:
         letter = DeadLetter(
-            target="view",
+            target=VIEW,
             table=self._view,
             key=id_,
             chunk="",

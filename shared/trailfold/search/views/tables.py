@@ -9,7 +9,7 @@ from trailfold.errors import TableError
 from trailfold.search.client import Client
 from trailfold.search.fields import Field
 from trailfold.search.fit import FRACTIONAL_LIMITS, INTEGER_RANGES
-from trailfold.search.index import Index, find_index, read_index
+from trailfold.search.index import Index, find_named, read_index
 from trailfold.search.mappings import require_whole_source, takes_new_fields
 from trailfold.search.names import field_name, generation_of, index_name, stem
 from trailfold.search.pages import Query, refresh
@@ -139,7 +139,7 @@ def _candidates(client: Client, table: str) -> dict[str, Index]:
     """As in all settings, a name need not have as many parts as the chunks give it."""
     parts = plain_name(table).split(".")
     own, *shorter = (index_name(".".join(parts[start:])) for start in range(len(parts)))
-    if index := find_index(client, quote(own, safe="")):
+    if index := find_named(client, own):
         return {own: index}
     paths = [f"*_{quote(own, safe='')}", *(quote(name, safe="") for name in shorter)]
     described = client.request("GET", f"/{','.join(paths)}/_mapping", ignore_unavailable="true")

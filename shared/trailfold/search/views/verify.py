@@ -9,7 +9,7 @@ from urllib.parse import quote
 from trailfold.changes.values import MisfitError, Value, decode_json, encode_json
 from trailfold.errors import TrailfoldError
 from trailfold.search.client import Client
-from trailfold.search.index import Index, find_index
+from trailfold.search.index import Index, find_named
 from trailfold.search.names import TRAIL_FIELD, is_index_name
 from trailfold.search.pages import EVERYTHING, WHOLE_SOURCE, Hit, Pager
 from trailfold.search.views.assemble import Fault, Joined
@@ -135,7 +135,7 @@ class _Look:
     def _index(self, name: str) -> Index | None:
         if name not in self._indexes and is_index_name(name):
             self.names.add(name)
-            self._indexes[name] = find_index(self._client, quote(name, safe=""))
+            self._indexes[name] = find_named(self._client, name)
         return self._indexes.get(name)
 
 
